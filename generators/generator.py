@@ -81,6 +81,9 @@ class Generator(ABC, Generic[Plan]):
     def alignment(self, itemsize: int) -> int:
         """Return the alignment in bytes of an argument whose elements have this size."""
 
+    def alignment_of(self, tensor: Tensor) -> int:
+        return self.alignment(tensor.itemsize)
+
     @abstractmethod
     def declarations(self, code: Code) -> list[str]:
         """Return the header's lines that tell how to call the kernel."""

@@ -53,20 +53,16 @@ def check(entry: Entry) -> None:
         cause = f", since {CHIPS[entry.target].float_refusal}" if is_generated else ""
         raise Refusal(("targets",), f"{entry.target} has no {entry.op}{cause}; these targets do: {others}")
     if BACKENDS[entry.target] == "hexagon" and entry.source is None:
-        if "b_scales" in entry and entry.op == "matmul":
-            raise Refusal(("shapes", "b_scales"), f"{entry.target} has no weights in blocks yet; the Ascend chips do")
-        if entry.attrs.get("epilogue"):
-            raise Refusal(("attrs", "epilogue"), f"{entry.target} has no epilogues yet; the Ascend chips do")
         if isinstance(operators.named(entry.op), Contraction) and "scale" in entry and is_float(entry.out.dtype):
             raise Refusal(("dtypes", "out"), f"{entry.target} requantises only to 8 bits; add a `convert`")
     generator = generator_for(entry)
     if TABLE in generator.operator.operands and "table" in entry and BACKENDS[entry.target] != "hexagon":
         raise Refusal(("shapes", "table"), f"{entry.target} fuses no table; give it an entry without one")
-    if not any(all(t.dtype in row.get(t.name, row.get("*", ALL)) for t in entry.tensors) for row in rows):
+    if not _is_supported(entry, entry.target):
         given = ", ".join(f"{tensor.name}: {tensor.dtype}" for tensor in entry.tensors)
         options = "; ".join(map(describe, rows))
         message = f"{entry.target} has no {entry.op} for {given}. It supports {options}. {generator.dtype_advice}"
-        raise Refusal(("dtypes",), message.strip())
+        raise Refusal(("dtypes",), message.strip() + _why_no_floats(entry))
     if entry.attrs.get("memory") == "vtcm" and BACKENDS[entry.target] != "hexagon":
         raise Refusal(("attrs", "memory"), f"{entry.target} has no VTCM; give it an entry without `memory: vtcm`")
     for name, layout in generator.layouts.items():
@@ -121,6 +117,17 @@ def golden_name(entry: Entry) -> str:
     return f"test_{entry.name}_{entry.target}.py"
 
 
+def _why_no_floats(entry: Entry) -> str:
+    """Return a further sentence for the refusal of dtypes that a Hexagon with float would take."""
+    refusal = BACKENDS[entry.target] == "hexagon" and CHIPS[entry.target].float_refusal
+    return f" Note that {refusal}." if refusal and any(_is_supported(entry, target) for target in CHIPS) else ""
+
+
+def _is_supported(entry: Entry, target: str) -> bool:
+    rows = supported_dtypes(entry.op, target)
+    return any(all(it.dtype in row.get(it.name, row.get("*", ALL)) for it in entry.tensors) for row in rows)
+
+
 def _options(dtypes: Sequence[str]) -> str:
     missing = [dtype for dtype in ALL if dtype not in dtypes]
     return " or ".join(dtypes) if len(missing) > 1 else " but ".join(["any", *missing])
@@ -141,7 +148,7 @@ def _metadata(generator: Generator[Any], code: Code, source_name: str, plan: obj
             "layout_options": layout.options,
             "converter": converter_name(generator, tensor),
             "bytes": layout.nbytes,
-            "alignment": generator.alignment(tensor.itemsize),
+            "alignment": generator.alignment_of(tensor),
             **({"updated": True} if tensor.name in generator.operator.updated(entry) else {}),
         }
         for tensor, layout in zip(entry.tensors, generator.layouts.values(), strict=True)

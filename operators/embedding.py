@@ -69,6 +69,7 @@ class Embedding(Operator):
         narrowings = [entry["table_scales"].dtype] if has_scales else []
         narrowings += [entry.out.dtype] * (entry.out.dtype not in ("float32", table.dtype, *narrowings))
         tolerance = " + ".join(f'compare.rounding(want, "{dtype}")' for dtype in narrowings) or "0 * want"
+        tolerance += " + bounds.residue(abs(want))" * has_scales
         turns = min(_MOST_TURNS, -(-len(samples.index_cases("int32", rows)) // ids.size))
         return Golden(inputs, expected, [f"return {tolerance}"], turns, further)
 

@@ -125,7 +125,7 @@ class Rope(Operator):
             rounding = f'compare.rounding(want, "{entry.out.dtype}")'
             terms = f"terms = sequences.rotated({heads}, {tables}, magnitude=True)"
             want = [*lines, f"return {result.format(f'sequences.rotated({heads}, {tables})')}"]
-            return want, [*lines, terms, f"return {rounding} + {error.format('compare.summation(terms, 2)')}"]
+            return want, [*lines, terms, f"return {rounding} + {error.format('bounds.summation(terms, 2)')}"]
 
         form = "sequences.by_token({})" if is_flat else "{}"
         expected, tolerance = bodies(f"x[:, :{it.heads}]" if it.kv_heads else "x", form, form)

@@ -262,6 +262,11 @@ def unravel(number: Int, counts: Sequence[int]) -> list[Int]:
     return [number // prod(counts[axis + 1 :]) % count for axis, count in enumerate(counts)]
 
 
+def broadcast_place(counters: Sequence[Int], counts: Sequence[int]) -> Int:
+    """Undo `unravel`, for a tensor that is broadcast along the axes whose count is 1."""
+    return sum(counter * prod(counts[axis + 1 :]) for axis, counter in enumerate(counters) if counts[axis] > 1)
+
+
 @overload
 def ceil_div(value: int, divisor: int) -> int: ...
 @overload

@@ -112,8 +112,8 @@ def _checking_functions(entry: Entry, golden: Golden) -> list[str]:
 
 
 def _in_arithmetic_of(target: str, tolerance: Sequence[str]) -> Sequence[str]:
-    """Hexagon computes floats in qfloat, so the intervals of `bounds` follow that there."""
-    if BACKENDS[target] != "hexagon" or "bounds" not in _HELPER.findall(" ".join(tolerance)):
+    """Hexagon computes floats in qfloat, so `bounds`, and attention's error which rests on it, follow that there."""
+    if BACKENDS[target] != "hexagon" or not re.search(r"\b(bounds|LAYER)\.", " ".join(tolerance)):
         return tolerance
     return ["with bounds.in_qfloat():", *(f"    {line}" for line in tolerance)]
 

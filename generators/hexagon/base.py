@@ -12,9 +12,10 @@ from kernwright.generators.hexagon.builder import Kernel
 from kernwright.generators.plans import Plan
 from kernwright.operators.spec.entry import Entry, Refusal, Tensor
 from kernwright.targets.hexagon import CHIPS, VECTOR_BYTES, Chip
-from kernwright.targets.layouts.base import Layout
-from kernwright.targets.layouts.hexagon import NHWC, FixedScales, PhaseStrips, Strips
+from kernwright.targets.layouts.base import Layout, Plain
+from kernwright.targets.layouts.hexagon import NHWC
 
+MOST_WORKSPACE = 1 << 30
 _ADDRESSABLE_BYTES = 2**31
 _PACKED_TYPES = "KERNWRIGHT_PACKED_TYPES"
 
@@ -24,12 +25,21 @@ class OnlyPlan:
     """The plan of a generator that has nothing to choose."""
 
 
+def too_much_workspace(nbytes: int) -> Refusal:
+    advice = "use fewer cores, less padding or native operands"
+    return Refusal(("shapes",), f"its workspace would take {nbytes:,} bytes, and the limit is 1 GiB; {advice}")
+
+
+def float_rows(target: str, *rows: DtypeRow) -> Sequence[DtypeRow]:
+    """Return rows of dtypes that need HVX float, if the target may have that."""
+    return () if CHIPS[target].float_refusal else rows
+
+
 class HexagonGenerator(Generator[Plan]):
     """An operator's subclass gives `dtype_rows`, `plans`, `least_packets` and `write`."""
 
     dtype_rows: ClassVar[Sequence[DtypeRow]]
     """The dtypes that the operator supports on every Hexagon chip."""
-    dtype_advice = "On Hexagon, only `elementwise`, `formula`, `reduce`, softmax and the norms compute in floats."
 
     def __init__(self, entry: Entry) -> None:
         super().__init__(entry)
@@ -79,7 +89,7 @@ class HexagonGenerator(Generator[Plan]):
 
     def declarations(self, code: Code) -> list[str]:
         name, lines = self.entry.name, self._prototypes(code, self._elements)
-        packed = {key: it for key, it in self.layouts.items() if isinstance(it, Strips | PhaseStrips | FixedScales)}
+        packed = {key: it for key, it in self.layouts.items() if not isinstance(it, Plain | NHWC)}
         if packed:
             tags = {key: f"struct {name}_packed_{key}" for key in packed}
             aligned = f"__attribute__((aligned({VECTOR_BYTES})))"
@@ -132,3 +142,11 @@ class HexagonGenerator(Generator[Plan]):
         operands = {it.name: "const " * (it.name not in updated) + C_TYPES[it.dtype] for it in self.entry.operands}
         scratch = dict.fromkeys(("workspace", "vtcm") if self.uses_vtcm else ("workspace",), "void")
         return operands | {"out": C_TYPES[self.entry.out.dtype]} | scratch
+
+
+class FloatGenerator(HexagonGenerator[Plan]):
+    """An operator that always computes in qfloat."""
+
+    @classmethod
+    def dtypes(cls, target: str) -> Sequence[DtypeRow]:
+        return float_rows(target, *cls.dtype_rows)

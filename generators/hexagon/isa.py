@@ -107,6 +107,7 @@ vsatdw = Callee("Q6_Vw_vsatdw_VwVw", V, (V, V))
 # Shifts. Those that narrow two vectors into one take the odd lanes' vector first.
 vcl0_w = Callee("Q6_Vuw_vcl0_Vuw", V, (V,))
 vasl_w = Callee("Q6_Vw_vasl_VwR", V, (V, R))
+vasl_acc_w = Callee("Q6_Vw_vaslacc_VwVwR", V, (V, V, R))
 vasl_w_by_lane = Callee("Q6_Vw_vasl_VwVw", V, (V, V))
 vlsr_w = Callee("Q6_Vuw_vlsr_VuwR", V, (V, R))
 vasr_w = Callee("Q6_Vw_vasr_VwVw", V, (V, V))
@@ -136,6 +137,7 @@ vmpyo_acc_rnd_sat = Callee("Q6_Vw_vmpyoacc_VwVwVh_s1_rnd_sat_shift", V, (V, V, V
 vrmpy_b = Callee("Q6_Vw_vrmpy_VbVb", V, (V, V))
 vrmpy_ub = Callee("Q6_Vuw_vrmpy_VubVub", V, (V, V))
 vrmpy_ub_b = Callee("Q6_Vw_vrmpy_VubVb", V, (V, V))
+vrmpy_by_scalar = Callee("Q6_Vw_vrmpy_VubRb", V, (V, R))
 vmpa_b = Callee("Q6_Wh_vmpa_WubRb", W, (W, R))
 vmpa_ub = Callee("Q6_Wh_vmpa_WubRub", W, (W, R))
 

@@ -11,10 +11,11 @@ add, sub, mul, maximum, minimum = (
 )
 absolute, negated, saturated = (helper(f"sf_{it}", VECTOR, VECTOR, file="qfloat") for it in ("abs", "neg", "saturate"))
 greater = helper("sf_greater", PREDICATE, VECTOR, VECTOR, file="qfloat")
-qf_add, qf_add_sf, qf_sum, qf_difference, qf_product = (
+qf_add, qf_add_sf, qf_sub, qf_mul, qf_sum, qf_difference, qf_product = (
     helper(f"qf_{name}", VECTOR, VECTOR, VECTOR, file="qfloat")
-    for name in ("add", "add_sf", "sum", "difference", "product")
+    for name in ("add", "add_sf", "sub", "mul", "sum", "difference", "product")
 )
+qf_product_of_halves = helper("qf_product_of_halves", PAIR, VECTOR, VECTOR, file="qfloat")
 qf_to_sf = helper("qf_to_sf", VECTOR, VECTOR, file="qfloat")
 _splat = helper("sf_splat", VECTOR, INT, file="qfloat")
 
@@ -22,6 +23,7 @@ widen = helper("hf_widen", PAIR, VECTOR)
 multiply_halves = helper("hf_mul", PAIR, VECTOR, VECTOR, file="hf_widen")
 narrow = helper("hf_narrow", VECTOR, VECTOR, VECTOR)
 divide = helper("sf_div", VECTOR, VECTOR, VECTOR)
+quantise = helper("sf_quantise", PAIR, PAIR, PAIR, INT, INT, INT, INT)
 exp = helper("sf_exp", VECTOR, VECTOR)
 turns = helper("sf_turns", VECTOR, VECTOR)
 sqrt, rsqrt = (helper(f"sf_{name}", VECTOR, VECTOR, file="sf_roots") for name in ("sqrt", "rsqrt"))

@@ -42,7 +42,7 @@ def _argument_table(generator: Generator[Any], code: Code) -> list[str]:
     updated = generator.operator.updated(generator.entry)
     for tensor in generator.entry.tensors:
         layout = generator.layouts[tensor.name]
-        aligned = f"{generator.alignment(tensor.itemsize)} B"
+        aligned = f"{generator.alignment_of(tensor)} B"
         use = f"{layout.name}: {layout.description}" + "; changed in place" * (tensor.name in updated)
         rows.append((tensor.name, str(list(tensor.shape)), tensor.dtype, aligned, use))
     for name, size in (("workspace", code.workspace_bytes), ("vtcm", code.vtcm_bytes)):

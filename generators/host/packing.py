@@ -17,7 +17,9 @@ def blocked_packer(layout: Blocked, unpack: bool, value: str = "{}", padding: in
     pointer = f"const {ctype}*" if unpack else f"{ctype}*"
     out.add(f"{pointer} stored = ({pointer})packed;")
     out.add(*["int is_second = 0;"] * (layout.dtype == "int4"))
-    flip = f" ^ {layout.flipped_bits}" * bool(layout.flipped_bits)
+    flipped = layout.flipped_bits - 2 * (layout.flipped_bits & 128)
+    flip = f" ^ {flipped}" * bool(flipped)
+    value, padding = value + flip, padding ^ flipped
     with ExitStack() as loops:
         for dim in dims:
             loops.enter_context(out.block(f"for (size_t {dim.label} = 0; {dim.label} < {dim.extent}; ++{dim.label})"))
@@ -30,7 +32,7 @@ def blocked_packer(layout: Blocked, unpack: bool, value: str = "{}", padding: in
         element, inside = f"plain[{_sum(offsets)}]", " && ".join(bounds)
         if layout.dtype == "int4":
             out.add(f"int bits = {f'{inside} ? {element} & 15 : 0' if bounds else f'{element} & 15'};")
-            out.add("if (is_second) *stored++ |= bits << 4;", f"else *stored = bits{flip};", "is_second = !is_second;")
+            out.add("if (is_second) *stored++ ^= bits << 4;", f"else *stored = bits{flip};", "is_second = !is_second;")
         elif not bounds:
             out.add(f"{element} = *stored++;" if unpack else f"*stored++ = {value.format(element)};")
         elif unpack:

@@ -21,6 +21,7 @@ from kernwright.networks.huggingface.calls import CallStage, PassCalls
 from kernwright.networks.huggingface.checkpoint import Checkpoint
 from kernwright.networks.huggingface.constants import SHARED, Constants
 from kernwright.networks.placement import SPACINGS, content_name
+from kernwright.operators.spec.block_weights import DTYPES
 from kernwright.operators.spec.entry import Entry, Refusal
 from kernwright.operators.spec.network import (
     WEIGHTS_HEADER_BYTES,
@@ -41,8 +42,10 @@ from kernwright.targets.layouts.base import Layout
 _USUAL_CONTEXT = 2048
 _PROMPT_TOKENS = 128
 """The tokens of a prompt's pass. From about this many on, a product is bound by the cube and not by its weights."""
-_TOLERANCES = {"float16": 0.02, "bfloat16": 0.15}
-"""The error allowed in the logits, by the dtype of the activations."""
+_WHOLE_PASSES = (16, 4, 1)
+"""On Hexagon each token of a pass costs its share, so no pass runs unless it is full."""
+_TOLERANCES = {"float16": 0.02, "bfloat16": 0.15, "int8": 0.08}
+"""The error allowed in the logits, by the dtype in which products take the activations."""
 _CACHES = ("k_cache", "v_cache")
 
 
@@ -61,12 +64,14 @@ class CompiledDecoder:
         context = entry.context or min(config.longest_context, _USUAL_CONTEXT)
         self._entry = entry = replace(entry, context=context, weights=entry.weights or "float16")
         self._activations = "bfloat16" if entry.weights == "bfloat16" else "float16"
-        self._spacing, prompt = SPACINGS[BACKENDS[entry.target]], min(_PROMPT_TOKENS, round_up(context, 16))
-        self._capacity = context + prompt
+        self._spacing, self._is_hexagon = SPACINGS[BACKENDS[entry.target]], BACKENDS[entry.target] == "hexagon"
+        prompt = min(_PROMPT_TOKENS, round_up(context, 16))
+        counts = [count for count in _WHOLE_PASSES if count <= context] if self._is_hexagon else [prompt, 1]
+        self._capacity = context + prompt * (not self._is_hexagon)
         """A pass that is not full writes rows beyond its last token, so the cache has room for those."""
         self._passes = {
             count: list(PassCalls(config, str(entry.weights), self._activations, count, self._capacity).stages())
-            for count in (prompt, 1)
+            for count in counts
         }
         self._entries = {id(call): self._checked(call) for stages in self._passes.values() for call in _calls(stages)}
         self.kernels = list({it.name: it for it in self._entries.values()}.values())
@@ -82,7 +87,7 @@ class CompiledDecoder:
                 Stage([self._launch(it, places) for it in calls], layers.start, len(layers), is_head)
                 for calls, layers, is_head in stages
             ]
-            passes.append(Pass(count, min(count, 2), planned))
+            passes.append(Pass(count, count if self._is_hexagon else min(count, 2), planned))
             arenas.append(arena_bytes)
         entry, layers = self._entry, len(self._config.windows)
         decoder = DecoderPlan(entry.context, self._cache_bytes * len(_CACHES) * layers + self._spacing.overread, passes)
@@ -90,7 +95,10 @@ class CompiledDecoder:
             [Port("input_ids", (entry.context,), "int32")],
             [Port("logits", (self._config.vocabulary,), "float32")],
         )
-        tolerance = _TOLERANCES[self._activations] if entry.tolerance is None else entry.tolerance
+        rounds_rows = self._is_hexagon and entry.weights in DTYPES
+        tolerance = (
+            _TOLERANCES["int8" if rounds_rows else self._activations] if entry.tolerance is None else entry.tolerance
+        )
         decisions = [
             Decision(["the matrices and the embeddings"], str(entry.weights), "the entry's `weights` says so"),
             Decision(["the factors of products", "the cache"], self._activations, "the chip multiplies that dtype"),
@@ -98,6 +106,8 @@ class CompiledDecoder:
                 ["the residual stream", "the angles", "the logits"], "float32", "outliers and far positions need it"
             ),
         ]
+        if rounds_rows:
+            decisions.append(Decision(["the rows of products"], "int8", "`vrmpy` needs that; 32 values share a scale"))
         weights_bytes = round_up(self._constants[1], self._spacing.block) + self._spacing.overread
         return NetworkPlan(
             entry, inputs, outputs, passes[-1].unrolled(), max(arenas), weights_bytes, tolerance, decisions, decoder

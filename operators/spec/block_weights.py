@@ -1,5 +1,8 @@
 """Weights of 4 or 8 bits that stand for floats. Each column has a scale for each block of rows, or one for all."""
 
+from dataclasses import dataclass
+from math import gcd
+
 from kernwright.operators.spec import attrs as kinds
 from kernwright.operators.spec.dtypes import FLOATS, integer_range
 from kernwright.operators.spec.entry import Entry, Refusal, Tensor
@@ -11,8 +14,34 @@ SMALLEST_BLOCK = 16
 BLOCK_SIZE = kinds.integer(
     "block_size", "With scales: the weights along k that share one, a multiple of 16; 0 is a whole column", 0, minimum=0
 )
+_LARGEST_GROUP = 32
 _EXACT_SCALE_BITS = 3
 """A scale with this many significant bits, times a difference of two int8 values, is exact in float16."""
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Kernels take the `k` rows in groups. A group is a block, or an equal share of a larger one."""
+
+    k: int
+    block_size: int
+
+    @property
+    def size(self) -> int:
+        return gcd(self.block_size, _LARGEST_GROUP)
+
+    @property
+    def count(self) -> int:
+        return -(-self.k // self.size)
+
+    @property
+    def copies(self) -> int:
+        """The groups in a block."""
+        return min(self.block_size // self.size or self.count, self.count)
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.count // self.copies)
 
 
 def operands(weights: str) -> tuple[Operand, Operand]:
@@ -68,6 +97,20 @@ def dequantising(entry: Entry, weights: str, transposed: bool) -> list[str]:
     """Return the golden test's statements that turn `weights` into the floats that they stand for, as [k, n]."""
     names = [tensor.name + ".T" * transposed for tensor in (entry[weights], *companions(entry, weights))]
     return [f"{weights} = reference.dequantised({entry.attrs['block_size']}, {', '.join(names)})"]
+
+
+def slack(entry: Entry, x: str, weights: str) -> str:
+    """Return the error that a product may have because it rounds each weight once, or its input to 8 bits."""
+    given, half = companions(entry, weights), -integer_range(entry[weights].dtype)[0]
+    factors = ", ".join(it.name + ".T" * entry.attrs["trans_b"] for it in given)
+    in_groups = f"bounds.of_groups({x}, {weights}, {half}, {entry.attrs['block_size']}, {factors})"
+    return f'abs({x}) @ abs({weights} - {weights}.astype("{given[0].dtype}")) + {in_groups}'
+
+
+def in_steps(entry: Entry, drawn: str) -> str:
+    """Return a sample of a product's input that rounding to 8 bits leaves as it is."""
+    size = Groups(1, entry.attrs["block_size"]).size
+    return f"samples.in_steps({drawn}, {size}, axis={-1 - entry.attrs['trans_a']})"
 
 
 def samples(entry: Entry, weights: str, spread: float = 1, mean: float = 0, exact: bool = True) -> dict[str, str]:

@@ -13,10 +13,10 @@ from kernwright.operators.spec.golden import FurtherInputs, Golden, turns_for
 from kernwright.operators.spec.quantisation import plus, table_sample
 from kernwright.operators.testing.samples import LEAST_FAR_SHARE
 
-_LONGEST_FLOAT_SUM = 32_768
+_LONGEST_FLOAT_SUM = 12_288
 """The tolerance of a longer sum would hide a lost term, unless most terms are 0."""
-_FLOAT_TERMS_BY_ROOT = 5 * 10**6
-"""With this over the root of a sum's length as the number of terms that are 1, the tolerance is 0.3."""
+_FLOAT_TERMS_BY_ROOT = 1_250_000
+"""With this over the root of a sum's length as the number of terms that are 1, the tolerance is 0.3 in qfloat."""
 _HALF_OVERFLOWS_RARELY = 25_000
 """Sums of this usual size overflow float16 once in a hundred."""
 _STEPS_FOR_A_TERM = 3.5
@@ -61,7 +61,7 @@ def _float_golden(entry: Entry, product: Product) -> Golden:
         total += f" + bias{product.per_channel}"
         magnitude += f" + abs(bias{product.per_channel})"
     scales = block_weights.companions(entry, w)[:1]
-    slack = "".join(f'abs({x}) @ abs({w} - {w}.astype("{it.dtype}"))' for it in scales)  # A weight may be rounded once.
+    slack = block_weights.slack(entry, x, w) if scales else ""
     if entry.attrs.get("epilogue"):
         bodies = epilogue_golden.bodies(entry, [*product.prepare, widen], total, magnitude, product.terms, slack)
         inputs, wider = _epilogue_samples(entry, product)
@@ -76,15 +76,16 @@ def _float_golden(entry: Entry, product: Product) -> Golden:
             negated = {tensor.name: f'-given["{tensor.name}"]' for tensor in entry.operands if tensor.name in signs}
             further.append(FurtherInputs("negated_inputs", "The results that the ReLU hid are now positive.", negated))
     if scales:
-        doc = "These scales have all their bits, so the weights that they give may be rounded."
-        further.append(FurtherInputs("inexact_inputs", doc, block_weights.samples(entry, w, exact=False)))
+        doc = "The input and the scales have all their bits, so the input and the weights may be rounded."
+        inexact = {x: Golden.sample("terms", entry[x])} | block_weights.samples(entry, w, exact=False)
+        further.append(FurtherInputs("inexact_inputs", doc, inexact))
     elif product.terms > _LONGEST_FLOAT_SUM:
         period = -(-product.terms * round(sqrt(product.terms)) // _FLOAT_TERMS_BY_ROOT)
         thinned = {x: f'np.sign(given["{x}"])', w: _thinned(f'np.sign(given["{w}"])', 0, product, period)}
         doc = "Most terms are 0, so that the error allowed is less than one of the others, which are 1 or -1."
         further.append(FurtherInputs("sparse_inputs", doc, thinned, turns_for(entry, period, product.lines)))
     gain = f" * {abs(slope)}" if abs(slope) > 1 else ""
-    errors = [f"compare.summation(magnitude, {product.terms})", *filter(None, [slack])]
+    errors = [f"bounds.summation(magnitude, {product.terms})", *filter(None, [slack])]
     bound = " + ".join([*(error + gain for error in errors), f'compare.rounding(want, "{entry.out.dtype}")'])
     tolerance = [*product.prepare, widen, f"magnitude = {magnitude}", f"return {bound}"]
     expected, turns = [*product.prepare, widen, *ending], turns_for(entry, 4, entry.out.size)
@@ -96,7 +97,9 @@ def _float_samples(entry: Entry, product: Product) -> dict[str, str]:
     added = abs(entry.attrs.get("pre_add", 0))
     if not added or 0.1 <= added <= 4:
         inputs, w_name = {it.name: Golden.sample("terms", it) for it in entry.operands}, entry.operands[1].name
-        return inputs | block_weights.samples(entry, w_name) if block_weights.companions(entry, w_name) else inputs
+        if block_weights.companions(entry, w_name):
+            inputs |= block_weights.samples(entry, w_name) | {"a": block_weights.in_steps(entry, inputs["a"])}
+        return inputs
     x = min(max(added, 1e-3), max(1, (65504 - added) / 8))
     typical = hypot(x, added) * sqrt(product.terms)
     w = min(1, _HALF_OVERFLOWS_RARELY / typical)
@@ -118,7 +121,8 @@ def _epilogue_samples(entry: Entry, product: Product) -> tuple[dict[str, str], l
     wider = {w.name: Golden.sample("terms", w, f"spread={10 * spread:.3g}")}
     if block_weights.companions(entry, w.name):
         inputs |= block_weights.samples(entry, w.name, spread, wanted.centre / product.terms)
-        wider = block_weights.samples(entry, w.name, 10 * spread, exact=False)
+        wider = {x.name: inputs[x.name]} | block_weights.samples(entry, w.name, 10 * spread, exact=False)
+        inputs[x.name] = block_weights.in_steps(entry, inputs[x.name])
     further = [FurtherInputs("wide_inputs", "Larger sums reach the epilogue's far clamps and tails.", wider)]
     return inputs | wanted.inputs, further * wanted.is_wide
 

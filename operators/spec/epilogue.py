@@ -16,7 +16,7 @@ OFFSETS = "zero_point_offsets"
 """What a kernel calls the corrections for its input's zero point."""
 EPILOGUE = Attr(
     "epilogue",
-    "Ascend only: an expression of `acc`, which is the sum with its bias and scale, and of further operands",
+    "An expression of `acc`, which is the sum with its bias and scale, and of further operands",
     "",
     {"type": "string"},
 )

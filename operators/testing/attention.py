@@ -8,7 +8,7 @@ import numpy as np
 from ml_dtypes import finfo
 from numpy.typing import NDArray
 
-from kernwright.operators.testing import compare, samples
+from kernwright.operators.testing import bounds, samples
 from kernwright.operators.testing.bounds import ROUNDINGS
 
 Array = NDArray[Any]
@@ -62,14 +62,17 @@ class Layer:
         for it in self._pieces(self._by_head(q, k, v), **more):
             (keys, size), sizes, is_seen = it.k.shape, np.abs(it.v), np.isfinite(it.logits)
             logits, peaks = np.where(is_seen, it.logits, 0), it.logits.max(-1, keepdims=True, initial=-1e300)
-            roundings = (2 + bool(self.softcap) * (2 + ROUNDINGS["tanh"])) * np.abs(it.scores) + np.abs(logits)
+            roundings = (2 + bool(self.softcap) * (2 + bounds.roundings_of("tanh"))) * np.abs(it.scores) + np.abs(
+                logits
+            )
             roundings += 2 * is_seen * (peaks - logits) + (ROUNDINGS["exp"] + 1) * (2 + keys / _LEAST_TILE)
-            slip = compare.summation(abs(self.scale) * np.abs(it.q) @ np.abs(it.k).T, size) + roundings * _UNIT
+            slip = bounds.summation(abs(self.scale) * np.abs(it.q) @ np.abs(it.k).T, size) + roundings * _UNIT
+            slip += bounds.residue(2 * np.abs(it.scores) + 2 * np.abs(logits) + is_seen * np.abs(peaks))
             moved, magnitude = it.weights * np.expm1(np.minimum(slip, 1)), it.weights @ sizes
             error = moved @ sizes + moved.sum(-1, keepdims=True) * np.abs(it.weights @ it.v)
             error += magnitude * (float(narrow.eps) / 2 + ROUNDINGS["/"] * _UNIT)
             error += it.weights.max(-1, keepdims=True, initial=0) * float(narrow.smallest_subnormal) * sizes.sum(0) / 2
-            by_head[it.place] = error + 2 * compare.summation(magnitude, keys)
+            by_head[it.place] = error + 2 * bounds.summation(magnitude, keys)
         return out
 
     def aimed(self, rng: np.random.Generator, given: Mapping[str, Array], turn: int = 0) -> dict[str, Array]:

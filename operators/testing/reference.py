@@ -17,6 +17,12 @@ def dequantised(block_size: int, weights: Array, scales: Array, zero_points: Arr
     return np.asarray((weights.astype(float) - zeros) * np.atleast_2d(scales).astype(float)[blocks])
 
 
+def group_peaks(x: Array, group: int, axis: int = -1) -> Array:
+    """The largest size in each run of `group` values along `axis`, in the place of each of them."""
+    length = x.shape[axis]
+    return np.take(np.maximum.reduceat(np.abs(x), range(0, length, group), axis), np.arange(length) // group, axis)
+
+
 def windows(
     x: Array,
     size: Sequence[int],

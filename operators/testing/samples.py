@@ -9,6 +9,7 @@ from math import gcd, prod
 import numpy as np
 from ml_dtypes import finfo
 
+from kernwright.operators.testing import reference
 from kernwright.operators.testing.compare import Array
 
 _RUN = 4
@@ -67,6 +68,13 @@ def shortened(values: Array, bits: int) -> Array:
     """The floats, each rounded to this many significant bits."""
     fraction, exponent = np.frexp(values.astype(np.float32))
     return np.asarray(np.ldexp(np.rint(fraction * 2**bits), exponent - bits).astype(values.dtype))
+
+
+def in_steps(values: Array, group: int, axis: int) -> Array:
+    """The floats, each moved to a whole step. A `group` along `axis` shares a step, and its largest is 127 of them."""
+    x = values.astype(np.float32)
+    peaks = reference.group_peaks(x, group, axis)
+    return np.asarray(np.rint(x / peaks * 127) * shortened(peaks / 127, 3)).astype(values.dtype)
 
 
 def between(rng: np.random.Generator, shape: Sequence[int], dtype: str, low: float, high: float) -> Array:

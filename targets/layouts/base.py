@@ -56,10 +56,15 @@ class Dim(NamedTuple):
 
 @dataclass(frozen=True)
 class Blocked(Layout):
-    """A layout in which every stored element is one logical element, or is padding and holds 0."""
+    """A layout in which every stored element is one logical element, or is padding and holds 0.
 
-    flipped_bits: ClassVar[int] = 0
-    """A layout of int4 values holds two in each byte, the first in its low half. These bits are then inverted."""
+    Values of int4 lie two to a byte, the first in its low half.
+    """
+
+    @property
+    def flipped_bits(self) -> int:
+        """The bits that are inverted in each byte of int4 or int8 weights."""
+        return 0
 
     @property
     def view(self) -> tuple[int, ...]:
@@ -84,16 +89,20 @@ class Blocked(Layout):
 
     @property
     def nbytes(self) -> int:
-        return prod(self.stored_shape) * self.itemsize
+        return prod(self.stored_shape) * self.itemsize // (1 + (self.dtype == "int4"))
 
     @property
     def description(self) -> str:
-        return "".join(f"[{dim.label} {dim.extent}]" for dim in self.dims)
+        return "".join(f"[{dim.label} {dim.extent}]" for dim in self.dims) + ", two to a byte" * (self.dtype == "int4")
 
     def pack(self, logical: Array) -> Array:
         padded = np.zeros(self.padded_view, self.dtype)
         self._unpadded(padded)[...] = logical.reshape(self.view)
-        return self._stored(padded).copy()
+        stored = self._stored(padded).copy()
+        if self.dtype == "int4":
+            stored = stored.ravel().view(np.uint8)
+            stored = (stored[::2] & 15 | stored[1::2] << 4).view(np.int8)
+        return stored ^ np.uint8(self.flipped_bits).view(np.int8) if self.flipped_bits else stored
 
     def unpack(self, stored: Array) -> Array:
         return self._unpadded(self._scattered(stored)).reshape(self.shape)
@@ -139,6 +148,32 @@ class Plain(Blocked):
 
     def padding_is_zero(self, stored: Array) -> bool:
         return True
+
+
+@dataclass(frozen=True)
+class ColumnStrips(Blocked):
+    """Matrices of `rows` by `columns`, in strips of columns. With `gated`, the strips of the two halves take turns."""
+
+    rows: int
+    columns: int
+    transposed: bool
+    gated: bool
+
+    @property
+    def view(self) -> tuple[int, ...]:
+        across, matrices = (1 + self.gated, self.columns // (1 + self.gated)), prod(self.shape[:-2])
+        return (matrices, *across, self.rows) if self.transposed else (matrices, self.rows, *across)
+
+    @property
+    def down(self) -> int:
+        """The axis of the view along which the rows are counted."""
+        return 1 + 2 * self.transposed
+
+    def strips_of(self, width: int) -> tuple[tuple[Dim, ...], Dim]:
+        """Return the dimensions that choose a strip, and the one within it."""
+        axis, matrices = 3 - self.transposed, self.view[0]
+        strip, column = tiled("n", self.view[axis], axis, width)
+        return (*[Dim("matrix", matrices, 0)] * (matrices > 1), strip, *[Dim("half", 2, axis - 1)] * self.gated), column
 
 
 def tiled(label: str, size: int, axis: int, tile: int) -> tuple[Dim, Dim]:

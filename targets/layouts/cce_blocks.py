@@ -2,39 +2,17 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from kernwright.targets.layouts.base import Array, Blocked, Dim, tiled
+from kernwright.targets.layouts.base import ColumnStrips, Dim, tiled
 
 STRIP = 16
 """The columns of a strip."""
 
 
 @dataclass(frozen=True)
-class _Strips(Blocked):
-    """One matrix of `rows` by `columns`. If it is `gated`, the strips of its two halves take turns."""
-
-    rows: int
-    columns: int
-    transposed: bool
-    gated: bool
-
-    @property
-    def view(self) -> tuple[int, ...]:
-        across = (1 + self.gated, self.columns // (1 + self.gated))
-        return (*across, self.rows) if self.transposed else (self.rows, *across)
-
-    @property
-    def _down(self) -> int:
-        """The axis of the view along which the rows are counted."""
-        return 2 * self.transposed
-
+class _Strips(ColumnStrips):
     @property
     def _across(self) -> tuple[tuple[Dim, ...], Dim]:
-        """The dimensions that choose a strip, and the one within it."""
-        axis = 2 - self.transposed
-        strip, column = tiled("n", self.view[axis], axis, STRIP)
-        return (strip, *[Dim("half", 2, axis - 1)] * self.gated), column
+        return self.strips_of(STRIP)
 
 
 @dataclass(frozen=True)
@@ -43,7 +21,7 @@ class GatedRightFractals(_Strips):
 
     @property
     def dims(self) -> tuple[Dim, ...]:
-        (strips, column), (k1, k0) = self._across, tiled("k", self.rows, self._down, 32 // self.itemsize)
+        (strips, column), (k1, k0) = self._across, tiled("k", self.rows, self.down, 32 // self.itemsize)
         return k1, *strips, column, k0
 
 
@@ -61,27 +39,13 @@ class BlockStrips(_Strips):
 
     @property
     def dims(self) -> tuple[Dim, ...]:
-        (strips, column), axis = self._across, self._down
+        (strips, column), axis = self._across, self.down
         groups = Dim("group", -(-self.rows // self.group), axis, self.group)
         parts = Dim("part", self.group // self.part, axis, self.part)
         return *strips, parts, groups, *self._part(column)
 
-    @property
-    def nbytes(self) -> int:
-        return super().nbytes // (1 + (self.dtype == "int4"))
-
-    @property
-    def description(self) -> str:
-        return super().description + ", two to a byte" * (self.dtype == "int4")
-
-    def pack(self, logical: Array) -> Array:
-        stored: Array = super().pack(logical).ravel().view(np.uint8)
-        if self.dtype == "int4":
-            stored = (stored[::2] & 15 | stored[1::2] << 4) ^ self.flipped_bits
-        return stored.view(np.int8)
-
     def _part(self, column: Dim) -> tuple[Dim, ...]:
-        return Dim("k0", self.part, self._down), column
+        return Dim("k0", self.part, self.down), column
 
 
 @dataclass(frozen=True)
@@ -89,10 +53,13 @@ class PairedBlockStrips(BlockStrips):
     """int4 weights for chips that widen only bytes. A byte holds two rows, and the first is stored plus 8."""
 
     name = "BLOCK_STRIPS_PAIRED.v1"
-    flipped_bits = 8
+
+    @property
+    def flipped_bits(self) -> int:
+        return 8
 
     def _part(self, column: Dim) -> tuple[Dim, ...]:
-        return Dim("pair", self.part // 2, self._down, 2), column, Dim("k0", 2, self._down)
+        return Dim("pair", self.part // 2, self.down, 2), column, Dim("k0", 2, self.down)
 
 
 @dataclass(frozen=True)
@@ -105,4 +72,4 @@ class ScaleStrips(_Strips):
     @property
     def dims(self) -> tuple[Dim, ...]:
         strips, column = self._across
-        return *strips, Dim("block", self.rows, self._down), Dim("copy", self.copies, self._down, 0), column
+        return *strips, Dim("block", self.rows, self.down), Dim("copy", self.copies, self.down, 0), column

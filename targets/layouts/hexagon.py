@@ -9,6 +9,7 @@ import numpy as np
 
 from kernwright.targets.hexagon import VECTOR_BYTES
 from kernwright.targets.layouts.base import Array, Blocked, Dim, Layout
+from kernwright.targets.layouts.hexagon_floats import FloatStrips, GroupStrips
 
 LANES = 32
 WORD_BYTES = 4
@@ -265,4 +266,4 @@ class FixedScales(Layout):
         return np.stack([shift.clip(*self.SHIFTS), np.where(bits >> 31, -multiplier, multiplier)], 1).astype("<i2")
 
 
-LAYOUTS = (NHWC, MatmulStrips, ConvStrips, DepthwiseStrips, PhaseStrips, FixedScales)
+LAYOUTS = (NHWC, MatmulStrips, ConvStrips, DepthwiseStrips, PhaseStrips, FixedScales, FloatStrips, GroupStrips)

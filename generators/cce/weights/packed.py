@@ -1,17 +1,13 @@
 """The layouts of a matrix of weights, and the loads of one that is packed in blocks."""
 
-from math import gcd
-
 from kernwright.generators.cce.builder import BLOCK, Builder, Pointer
 from kernwright.generators.cce.isa.copies import copy
-from kernwright.generators.common.index import Int, ceil_div
+from kernwright.generators.common.index import Int
 from kernwright.operators.spec import block_weights
 from kernwright.operators.spec.entry import Entry, Tensor
 from kernwright.targets.ascend import CHIPS
 from kernwright.targets.layouts.base import Layout
 from kernwright.targets.layouts.cce_blocks import STRIP, BlockStrips, PairedBlockStrips, ScaleStrips
-
-_LARGEST_GROUP = 32
 
 
 class PackedWeights:
@@ -24,15 +20,14 @@ class PackedWeights:
         self.tensor, self.chip, size = entry[name], CHIPS[entry.target], entry.attrs["block_size"]
         self.scales, *self.zero_points = (tensor.name for tensor in block_weights.companions(entry, name))
         self.k, n = self.tensor.shape[:: -1 if transposed else 1]
-        self.group = gcd(size, _LARGEST_GROUP)
-        self.groups = ceil_div(self.k, self.group)
+        groups = block_weights.Groups(self.k, size)
+        self.group, self.groups = groups.size, groups.count
         self.is_paired = self.tensor.dtype == "int4" and self.chip.support("vconv_s42f16") != "yes"
         form = transposed, entry.attrs.get("gated", False)
         kind = PairedBlockStrips if self.is_paired else BlockStrips
         self._layout = kind(self.tensor.shape, self.tensor.dtype, self.k, n, *form, self.group)
-        copies = min(size // self.group or self.groups, self.groups)
         scales = entry[self.scales]
-        self._scale_layout = ScaleStrips(scales.shape, scales.dtype, ceil_div(self.groups, copies), n, *form, copies)
+        self._scale_layout = ScaleStrips(scales.shape, scales.dtype, groups.blocks, n, *form, groups.copies)
         self.part = self._layout.part
         self.parts = self.group // self.part
         self.part_bytes = self.part * STRIP // (1 + (self.tensor.dtype == "int4"))

@@ -12,7 +12,7 @@ from kernwright.generators.common.formula.graph import REDUCTIONS, Node
 from kernwright.generators.common.formula.translation import graph_of
 from kernwright.generators.common.index import ceil_div
 from kernwright.generators.generator import DtypeRow
-from kernwright.generators.hexagon.base import HexagonGenerator
+from kernwright.generators.hexagon.base import HexagonGenerator, float_rows
 from kernwright.generators.hexagon.builder import Kernel, Pointer, vectors
 from kernwright.generators.hexagon.builder.definitions import fixed_names
 from kernwright.generators.hexagon.formula.grid import STEP, Axis, merged_axes, shapes_of
@@ -23,7 +23,6 @@ from kernwright.generators.hexagon.movement.reordering import Reordering
 from kernwright.operators.spec.dtypes import FLOATS
 from kernwright.operators.spec.entry import Entry, Refusal, Shape, Tensor
 from kernwright.operators.spec.formula_operator import FormulaOperator
-from kernwright.targets.hexagon import CHIPS
 
 _RESERVED = re.compile(r"part$|(?:Q\d|HVX|sf|compute)_")
 """Besides the helpers' names, these belong to the calling convention, the intrinsics and the generated functions."""
@@ -40,7 +39,6 @@ class FormulaMethod:
 class FormulaGenerator(HexagonGenerator[FormulaMethod]):
     operand_dtypes: ClassVar[Sequence[str]] = FLOATS
     result_dtypes: ClassVar[Sequence[str]] = FLOATS
-    dtype_advice = ""
 
     def __init__(self, entry: Entry, root: Node, tensors: Sequence[Tensor], reduced: Sequence[int]) -> None:
         """`tensors` are the operands and the result, in the shapes in which they broadcast."""
@@ -53,15 +51,13 @@ class FormulaGenerator(HexagonGenerator[FormulaMethod]):
     def dtypes(cls, target: str) -> Sequence[DtypeRow]:
         operands, results = cls.operand_dtypes, cls.result_dtypes
         row = {"*": operands} if operands == results else {"*": operands, "out": results}
-        return [] if CHIPS[target].float_refusal else [row]
+        return float_rows(target, row)
 
     def least_packets(self) -> int:
         return max(sum(vectors(tensor.nbytes) for tensor in self.entry.operands), vectors(self.entry.out.nbytes))
 
     def plans(self) -> Sequence[FormulaMethod]:
-        for name in (tensor.name for tensor in self.entry.operands):
-            if name in fixed_names() or _RESERVED.match(name):
-                raise Refusal(("shapes", name), f"Hexagon's kernels have their own use for the name {name}; rename it")
+        refuse_reserved_names(self.entry.operands)
         costs = {"innermost": self._packets(self._axes) / self.cores}
         if self._axes[-1].size < STEP and self._longest is not self._axes[-1] and not self.updates:
             moves = sum(it.packets for it in map(self._transposition, self._tensors) if it)
@@ -130,6 +126,12 @@ class FormulaGenerator(HexagonGenerator[FormulaMethod]):
         return _reordering(
             f"{tensor.name}_rows", shapes_of(self._axes)[tensor.name], orders[0], orders[1], tensor.itemsize
         )
+
+
+def refuse_reserved_names(operands: Sequence[Tensor]) -> None:
+    for name in (tensor.name for tensor in operands):
+        if name in fixed_names() or _RESERVED.match(name):
+            raise Refusal(("shapes", name), f"Hexagon's kernels have their own use for the name {name}; rename it")
 
 
 def _reordering(name: str, shape: Shape, given: Sequence[int], wanted: Sequence[int], size: int) -> Reordering | None:

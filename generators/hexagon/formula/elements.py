@@ -1,10 +1,12 @@
 """Loads and stores of up to 64 elements of any dtype, which are held in one or two vectors of 32 lanes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from kernwright.generators.common.index import Int
 from kernwright.generators.hexagon import helpers, isa, qfloat
 from kernwright.generators.hexagon.builder import Function, Pointer, Value
+from kernwright.generators.hexagon.builder.function import NO_UNROLL
 from kernwright.generators.hexagon.builder.values import hexadecimal
 from kernwright.generators.hexagon.formula.grid import STEP
 from kernwright.generators.hexagon.formula.lowering import cast
@@ -65,6 +67,11 @@ class Elements:
         for (at, nbytes), vector in zip(_pieces(to, dtype, count), values, strict=False):
             f.do(helpers.store(at, vector, nbytes))
 
+    def store_qfloat(self, f: Function, to: Pointer, values: Sequence[Value], dtype: str, count: int) -> None:
+        if dtype != "float16":
+            values = [qfloat.saturated(qfloat.qf_to_sf(value)) for value in values]
+        self.store(f, to, values, dtype, count, is_exact=False)
+
     def _halves(self, f: Function, name: str, pair: Value, count: int) -> list[Value]:
         pair = f.constant(f"{name}_wide", pair)
         return [isa.lo(pair), isa.hi(pair)][: self.vectors(count)]
@@ -77,6 +84,18 @@ class Elements:
         exact = isa.vshuffe_h(helpers.narrow_to_half(second), helpers.narrow_to_half(first))
         halves = exact if is_exact else qfloat.narrow(first, second)
         return halves if self.by_parity else isa.vdeal_h(halves)
+
+
+def each_step(f: Function, name: str, total: int, visit: Callable[[Int, int], None], step: int = STEP) -> None:
+    """Call `visit` with the first element and the count of a whole step, in a loop, and then of the tail."""
+    rest = total % step
+    if total >= step:
+        with f.loop(name, total - rest, step=step, pragma=NO_UNROLL) as first:
+            visit(first, step)
+    if rest:
+        if total > rest:
+            f.comment(f"The last {rest} of {total:,}.")
+        visit(total - rest, rest)
 
 
 def _pieces(start: Pointer, dtype: str, count: int) -> list[tuple[Pointer, int]]:

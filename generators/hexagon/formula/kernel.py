@@ -5,34 +5,24 @@ line of its own. Without reductions, a row counts as a line, so that what is con
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from math import prod
 
 from kernwright.generators.common.formula.graph import REDUCTIONS, Node
 from kernwright.generators.common.index import Int, ceil_div
-from kernwright.generators.hexagon import isa, qfloat
-from kernwright.generators.hexagon.builder import VECTOR, Function, Kernel, Pointer, Value
+from kernwright.generators.hexagon import isa
+from kernwright.generators.hexagon.builder import VECTOR, Kernel, Pointer
 from kernwright.generators.hexagon.builder.function import NO_UNROLL, UNROLL
 from kernwright.generators.hexagon.formula import reductions
 from kernwright.generators.hexagon.formula.elements import Elements
 from kernwright.generators.hexagon.formula.grid import STEP, Axis
 from kernwright.generators.hexagon.formula.loops import Loops, Place
-from kernwright.generators.hexagon.formula.lowering import ctype_of, evaluate, gives_qfloat, is_large, name_of
-from kernwright.generators.hexagon.formula.passes import (
-    Pass,
-    halves_multiplied,
-    operand_of,
-    passes_of,
-    regrouped,
-    varying,
-)
+from kernwright.generators.hexagon.formula.lowering import name_of
+from kernwright.generators.hexagon.formula.passes import Pass, operand_of, passes_of, regrouped, varying
+from kernwright.generators.hexagon.formula.steps import Lanes, Step, StepWriter, half_of
 
-_ARITHMETIC = ("+", "-", "*", "/", "%", "quotient", "sum", "gelu")
-"""An overflow in these has the bits of a NaN."""
 _DEAREST_UNROLLED, _MOST_UNROLLED = 12, 12
 """A pass of at most so many packets for a vector is unrolled, and wholly so if a row has at most so many steps."""
-
-Lanes = Sequence[Value]
-"""A node's value in each vector of a step. One value stands for both if they are equal."""
 
 
 class FormulaKernel:
@@ -64,7 +54,8 @@ class FormulaKernel:
         }
         self._kept: dict[Node, int] = {}
         """What the passes so far have left in those buffers, and how many vectors of each step it takes."""
-        self._functions: dict[tuple[Node, tuple[Node, ...], bool], Function] = {}
+        in_lanes = [name for name in pointers if self._inner.strides[name]]
+        self._writer = StepWriter(kernel, self._root, self._elements, in_lanes, self._changing)
 
     def write(self) -> None:
         if passes := len(self._passes) > 1 and len(self._passes) - (self._root not in self._changing):
@@ -87,9 +78,9 @@ class FormulaKernel:
             self._reduce(each, place, held)
         self._hold([self._root], place, held)
         if self._root in self._changing:
-            self._along_line(place, lambda at: self._store(at, dict(held)), self._passes[-1])
+            self._along_line(place, lambda at: self._store(self._step(at, held)), self._passes[-1])
         else:
-            self._store(place, held)
+            self._store(self._step(place, held))
 
     def _along_line(self, place: Place, visit: Callable[[Place], None], each: Pass) -> None:
         with self._loops.over(self._line, place) as row:
@@ -101,7 +92,7 @@ class FormulaKernel:
                 visit(row)
 
     def _reduce(self, each: Pass, place: Place, held: dict[Node, Lanes]) -> None:
-        k, elements = self._k, self._elements
+        k, elements, writer = self._k, self._elements, self._writer
         self._hold(list(map(operand_of, each.reductions)), place, held)
         halves = range(elements.vectors(min(STEP, self._inner.size) if self._is_along else place.count))
         totals = {
@@ -111,16 +102,16 @@ class FormulaKernel:
         stored: dict[Node, int] = {}
 
         def visit(at: Place) -> None:
-            known = dict(held)
+            step = self._step(at, held)
             for node in each.kept:
-                known[node] = self._named(name_of(node), self._value(node, name_of(node), at, known))
-                stored[node] = max(stored.get(node, 0), len(known[node]))
-                for half, value in enumerate(known[node]):
+                lanes = step.known[node] = writer.named(name_of(node), writer.value(node, name_of(node), step))
+                stored[node] = max(stored.get(node, 0), len(lanes))
+                for half, value in enumerate(lanes):
                     k.assign(self._kept_at(node, at)[half], value)
             for node, variables in totals.items():
-                terms = self._value(operand_of(node), f"{name_of(node)}_term", at, known)
+                terms = writer.value(operand_of(node), f"{name_of(node)}_term", step)
                 for half, total in enumerate(variables[: elements.vectors(at.count)]):
-                    term, used = _half(terms, half), elements.lanes(at.count, half)
+                    term, used = half_of(terms, half), elements.lanes(at.count, half)
                     if self._is_along and used < STEP // 2:
                         term = isa.vmux(isa.vsetq(4 * used), term, reductions.identity(node))
                     k.assign(total, reductions.accumulated(node, total, term))
@@ -129,7 +120,7 @@ class FormulaKernel:
         self._kept |= stored
         for node, variables in totals.items():
             ends = [reductions.across_lanes(k, node, variables)] if self._is_along else variables
-            held[node] = self._named(name_of(node), [reductions.finished(node, it) for it in ends])
+            held[node] = writer.named(name_of(node), [reductions.finished(node, it) for it in ends])
 
     def _hold(self, ends: Sequence[Node], place: Place, held: dict[Node, Lanes]) -> None:
         """Compute, ahead of a pass, what its `ends` need that is constant along the line."""
@@ -137,68 +128,22 @@ class FormulaKernel:
         wanted = {*ends, *(operand for node in inside for operand in node.operands)}
         for node in self._nodes:
             if node in wanted and node not in self._changing and node not in held:
-                name = name_of(node, "constant")
-                held[node] = self._named(name, self._value(node, name, place, held))
+                name, step = (
+                    name_of(node, "constant"),
+                    Step(partial(self._loops.address, place=place), place.count, held),
+                )
+                held[node] = self._writer.named(name, self._writer.value(node, name, step))
 
-    def _store(self, place: Place, known: dict[Node, Lanes]) -> None:
+    def _store(self, step: Step) -> None:
         for name, node in self._results.items():
-            dtype = self._dtypes[name]
-            is_qfloat = dtype == "float16" and gives_qfloat(node) and not self._is_leaf(node, known)
-            lanes = self._value(node, "result", place, known, is_qfloat)
-            values = [_half(lanes, half) for half in range(self._elements.vectors(place.count))]
-            if dtype in ("float32", "bfloat16") and any(each.op in _ARITHMETIC for each in node.needed()):
-                values = list(map(qfloat.saturated, values))
-            is_exact = dtype == "float16" and node.op in ("amax", "amin") and node.dtype != dtype
-            if dtype == "float16" and not is_qfloat and not is_exact:
-                values = [qfloat.qf_sum(value, isa.vzero()) for value in values]
-            self._elements.store(self._k, self._loops.address(name, place), values, dtype, place.count, is_exact)
+            self._writer.store(name, self._dtypes[name], node, step)
 
-    def _is_leaf(self, node: Node, known: Mapping[Node, Lanes]) -> bool:
-        return node in known or node in self._kept or node.op == "input" or bool(self._factors(node))
-
-    def _factors(self, node: Node) -> Sequence[Node]:
-        """Return the float16 operands of a product that one instruction loads, widens and multiplies."""
-        factors = halves_multiplied(node)
-        return factors if all(it in self._changing and self._inner.strides[it.name] for it in factors) else ()
-
-    def _value(self, node: Node, name: str, place: Place, known: dict[Node, Lanes], as_qfloat: bool = False) -> Lanes:
-        """Return a node's value. What this loads is added to `known`."""
-        leaves = [each for each in self._nodes if self._is_leaf(each, known)]
-        todo = node.needed(leaves)
-        used = tuple(leaf for leaf in leaves if leaf is node or any(leaf in each.operands for each in todo))
-        known |= {leaf: self._loaded(leaf, place) for leaf in used if leaf not in known}
-        count = max(len(known[leaf]) for leaf in used)
-        arguments = [{leaf: _half(known[leaf], half) for leaf in used} for half in range(count)]
-        if sum(each.op != "cast" for each in todo) <= 1:
-            return [evaluate(self._k, node, each, as_qfloat) for each in arguments]
-        return [self._function(node, name, used, as_qfloat)(*each.values()) for each in arguments]
-
-    def _function(self, node: Node, name: str, leaves: tuple[Node, ...], as_qfloat: bool) -> Function:
-        if (key := (node, leaves, as_qfloat)) not in self._functions:
-            title = self._k.fresh_name(f"compute_{name}", everywhere=True)
-            is_shared, names = is_large(node.needed(leaves)), Function("")
-            f = Function(title, "Returns a qfloat." * as_qfloat, ctype_of(node), not is_shared, noinline=is_shared)
-            parameters = {leaf: f.value(names.fresh_name(name_of(leaf)), ctype_of(leaf)) for leaf in leaves}
-            self._functions[key] = f.returns(evaluate(f, node, parameters, as_qfloat))
-        return self._functions[key]
-
-    def _loaded(self, node: Node, place: Place) -> Lanes:
-        k, elements, name = self._k, self._elements, name_of(node)
-        if node in self._kept:
-            return [
-                self._kept_at(node, place)[at] for at in range(min(self._kept[node], elements.vectors(place.count)))
-            ]
-        if factors := self._factors(node):
-            sources = [self._loops.address(factor.name, place) for factor in factors]
-            return elements.load_product(k, name, sources, place.count)
-        source = self._loops.address(node.name, place)
-        if self._inner.strides[node.name]:
-            return self._named(name, elements.load(k, name, source, node.dtype, place.count))
-        return [k.constant(f"{name}_splat", elements.splat(source, node.dtype))]
-
-    def _named(self, name: str, lanes: Lanes) -> Lanes:
-        names = [f"{name}{half}" for half in range(2)] if len(lanes) > 1 or name in self._k.arguments else [name]
-        return [it if it.text.isidentifier() else self._k.constant(names[at], it) for at, it in enumerate(lanes)]
+    def _step(self, place: Place, held: Mapping[Node, Lanes]) -> Step:
+        """Within a pass, a step also knows what the earlier passes have kept."""
+        known, vectors = dict(held), self._elements.vectors(place.count)
+        for node, count in self._kept.items() if all(axis in place.counters for axis in self._line) else ():
+            known[node] = [self._kept_at(node, place)[at] for at in range(min(count, vectors))]
+        return Step(partial(self._loops.address, place=place), place.count, known)
 
     def _steps(self, axis: Axis) -> int:
         return ceil_div(axis.size, STEP) if axis is self._inner else axis.size
@@ -208,7 +153,3 @@ class FormulaKernel:
         for axis in self._line:
             step = step * self._steps(axis) + place.counters[axis]
         return self._buffers[node] + 2 * step
-
-
-def _half(lanes: Lanes, half: int) -> Value:
-    return lanes[half % len(lanes)]

@@ -9,7 +9,7 @@ from itertools import dropwhile
 from kernwright.generators.common.index import Int, ceil_div, high
 from kernwright.generators.common.statements import Group
 from kernwright.generators.hexagon import tables
-from kernwright.generators.hexagon.base import HexagonGenerator
+from kernwright.generators.hexagon.base import MOST_WORKSPACE, HexagonGenerator, too_much_workspace
 from kernwright.generators.hexagon.builder import VECTOR, Kernel, Pointer, minimum, vectors
 from kernwright.generators.hexagon.gemm import epilogue, gemv, host_packers, overflow, planner, prefetching
 from kernwright.generators.hexagon.gemm.macrokernel import Macrokernel
@@ -18,17 +18,10 @@ from kernwright.generators.hexagon.gemm.schedule import GemmSchedule, Job, View
 from kernwright.generators.hexagon.gemm.streaming import WeightStream
 from kernwright.generators.hexagon.prefetching import fetch_rows_now
 from kernwright.generators.plans import Plan
-from kernwright.operators.spec.entry import Refusal, Tensor
+from kernwright.operators.spec.entry import Tensor
 from kernwright.targets.hexagon_timing import L2_BYTES
 from kernwright.targets.layouts.base import Layout
 from kernwright.targets.layouts.hexagon import LANES, WORD_BYTES, FixedScales, Strips
-
-MOST_WORKSPACE = 1 << 30
-
-
-def too_much_workspace(nbytes: int) -> Refusal:
-    advice = "use fewer cores, less padding or native operands"
-    return Refusal(("shapes",), f"its workspace would take {nbytes:,} bytes, and the limit is 1 GiB; {advice}")
 
 
 class Contraction(HexagonGenerator[Plan]):

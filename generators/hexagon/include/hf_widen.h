@@ -4,7 +4,7 @@
 
 // These take 64 float16 (hf), and return the even lanes and then the odd ones as float32. Infinity counts as 65,536.
 static inline HVX_VectorPair hf_mul(HVX_Vector a, HVX_Vector b) {
-  HVX_VectorPair wide = Q6_Wqf32_vmpy_VhfVhf(a, b);
+  HVX_VectorPair wide = qf_product_of_halves(a, b);
   return Q6_W_vcombine_VV(qf_to_sf(Q6_V_hi_W(wide)), qf_to_sf(Q6_V_lo_W(wide)));
 }
 // The mask clears the last bit that qfloat implies, so that this is exact.

@@ -30,7 +30,6 @@ class Convert(HexagonGenerator[OnlyPlan]):
         {"x": _INTEGERS, "out": (*_FLOATS, "int32", "int64")},
         {"x": ("int64",), "out": ("int32",)},
     )
-    dtype_advice = ""
 
     def least_packets(self) -> int:
         return max(vectors(tensor.nbytes) for tensor in self.entry.tensors)

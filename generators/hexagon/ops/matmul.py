@@ -1,24 +1,37 @@
 """matmul: rows of `a`, read as scalar words, are multiplied by strips of `b`."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from math import prod
+from typing import Any
 
-from kernwright.generators.common.index import Int, round_up, select
+from kernwright.generators.common.index import Int, broadcast_place, round_up, select
+from kernwright.generators.generator import DtypeRow, Generator
+from kernwright.generators.hexagon.base import float_rows
 from kernwright.generators.hexagon.builder import VECTOR, Pointer, vectors
+from kernwright.generators.hexagon.float_gemm.driver import DTYPE_ROWS, FloatMatmul
 from kernwright.generators.hexagon.gemm import pack_input, pack_weights, zero_points
 from kernwright.generators.hexagon.gemm.driver import GemmGenerator
 from kernwright.generators.hexagon.gemm.problem import GemmProblem, ReductionLoop
 from kernwright.generators.hexagon.gemm.schedule import Job, View
 from kernwright.generators.hexagon.prefetching import fetch_now, fetch_rows_now
 from kernwright.operators.matmul import Sizes
-from kernwright.operators.spec.dtypes import BYTES
-from kernwright.operators.spec.entry import Shape, Tensor
+from kernwright.operators.spec.dtypes import BYTES, is_float
+from kernwright.operators.spec.entry import Entry, Tensor
 from kernwright.targets.layouts.base import Layout, Plain
 from kernwright.targets.layouts.hexagon import LANES, WORD_BYTES, MatmulStrips
 
 
 class Matmul(GemmGenerator):
     dtype_rows = {"a": BYTES, "b": BYTES}, {"a": ("int16",), "b": ("int16",)}
+
+    @classmethod
+    def dtypes(cls, target: str) -> Sequence[DtypeRow]:
+        return *cls.dtype_rows, *float_rows(target, *DTYPE_ROWS)
+
+    @classmethod
+    def for_entry(cls, entry: Entry) -> Generator[Any]:
+        return FloatMatmul(entry) if is_float(entry["a"].dtype) else cls(entry)
 
     @cached_property
     def sizes(self) -> Sizes:
@@ -68,7 +81,7 @@ class Matmul(GemmGenerator):
         return max(self.floor(self.sizes.macs, self.entry["b"].size), vectors(self.entry["a"].nbytes))
 
     def matrix_of(self, job: Job) -> Int:
-        return _matrix(job, self.sizes.b_batch)
+        return broadcast_place(job.batch, self.sizes.b_batch)
 
     def prepare_weights(self, job: Job, given: Pointer) -> dict[str, View]:
         matrix = self.matrix_of(job)
@@ -95,19 +108,14 @@ class Matmul(GemmGenerator):
         return views
 
     def prepare_input(self, job: Job, source: Pointer) -> dict[str, View]:
-        source += _matrix(job, self.sizes.a_batch) * self.sizes.m * self.row_bytes
+        source += broadcast_place(job.batch, self.sizes.a_batch) * self.sizes.m * self.row_bytes
         if self.entry.attrs["trans_a"]:
             return pack_input.prepare_transposed(job, source, self.sizes.m, self.sizes.k, self.entry["a"].itemsize)
         return pack_input.prepare_matrix(job, source, self.row_bytes)
 
     def locate_results(self, job: Job) -> tuple[View, Int]:
-        row = _matrix(job, self.sizes.batch) * self.sizes.m + job.first_row
+        row = broadcast_place(job.batch, self.sizes.batch) * self.sizes.m + job.first_row
         return View(job.kernel.arguments["out"] + row * self.sizes.n, row=self.sizes.n, strip=LANES), 0
-
-
-def _matrix(job: Job, batch: Shape) -> Int:
-    """Return which of an operand's matrices the job uses. An axis along which it is broadcast does not count."""
-    return sum(index * prod(batch[axis + 1 :]) for axis, index in enumerate(job.batch) if batch[axis] > 1)
 
 
 GENERATOR = Matmul

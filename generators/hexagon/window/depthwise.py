@@ -11,10 +11,11 @@ from typing import Any
 from kernwright.generators import plans
 from kernwright.generators.common.index import Int, bounded, select
 from kernwright.generators.common.text import counted
+from kernwright.generators.hexagon.base import MOST_WORKSPACE, too_much_workspace
 from kernwright.generators.hexagon.builder import VECTOR, Kernel
 from kernwright.generators.hexagon.builder.function import AS_WRITTEN
 from kernwright.generators.hexagon.gemm import epilogue, overflow, prefetching
-from kernwright.generators.hexagon.gemm.driver import MOST_WORKSPACE, Contraction, too_much_workspace
+from kernwright.generators.hexagon.gemm.driver import Contraction
 from kernwright.generators.hexagon.gemm.problem import Arithmetic, GemmTiling, Pointers
 from kernwright.generators.hexagon.gemm.schedule import MOST_ACCUMULATORS
 from kernwright.generators.hexagon.movement.transpose import Transpose, in_native_layout

@@ -36,7 +36,7 @@ class LinearResize(HexagonGenerator[OnlyPlan]):
     def plans(self) -> Sequence[OnlyPlan]:
         if (dtype := self.entry["x"].dtype) not in BYTES:
             message = f"{self.entry.target} has no linear resize for {dtype}. It supports uint8 or int8."
-            raise Refusal(("dtypes",), f"{message} {self.dtype_advice}")
+            raise Refusal(("dtypes",), message)
         return [OnlyPlan()]
 
     def write(self, kernel: Kernel, plan: OnlyPlan) -> None:

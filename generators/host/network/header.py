@@ -55,6 +55,7 @@ def _declarations(interface: Interface) -> list[str]:
             "It takes `count` tokens, the first of them at `position`. The cache must hold all those before it.",
             f"If they would pass {prefix}_CONTEXT, it returns {prefix}_OUT_OF_RANGE and writes nothing.",
             "The cache may hold anything at first. To go back, give an earlier position.",
+            *[f"`input_ids` is exempt from {prefix}_ALIGNMENT."] * (not interface.is_ascend),
         ]
     lines = [*comment(checking), *interface.check_signature(";"), ""]
     lines += [*comment([*running, memory]), *interface.run_signature(";")]

@@ -82,7 +82,8 @@ def _add_run(out: Lines, interface: Interface) -> None:
             out.add("(void)parallel_for, (void)pool;  // No kernel is large enough to split.")
         if not interface.is_ascend:
             out.add(f"if ({name}_check_weights(weights, {prefix}_WEIGHTS_BYTES)) return {prefix}_WRONG_WEIGHTS;")
-        out.add(*wrapped(f"const void* pointers[] = {{{', '.join(interface.pointers)}}};"))
+        aligned = (it for it in interface.pointers if it != "input_ids" or interface.is_ascend)
+        out.add(*wrapped(f"const void* pointers[] = {{{', '.join(aligned)}}};"))
         with out.block("for (size_t i = 0; i < sizeof pointers / sizeof *pointers; ++i)"):
             out.add(f"if ((uintptr_t)pointers[i] % {prefix}_ALIGNMENT) return {prefix}_MISALIGNED;")
         if interface.plan.decoder:

@@ -1,0 +1,1 @@
+"""Attention: the float GEMM's microkernel for both products, and a softmax of each row between them."""
