@@ -11,8 +11,8 @@ from kernwright.generators import plans
 from kernwright.generators.generator import Code, DtypeRow, Generator
 from kernwright.generators.golden import golden_test
 from kernwright.generators.host.header import converter_name, header
-from kernwright.operators.spec.contraction import TABLE, Contraction
-from kernwright.operators.spec.dtypes import ALL, is_float
+from kernwright.operators.spec.contraction import TABLE
+from kernwright.operators.spec.dtypes import ALL
 from kernwright.operators.spec.entry import Entry, Refusal
 from kernwright.operators.spec.operator import MAX_TENSOR_BYTES
 from kernwright.targets import BACKENDS, COST_UNITS, SOURCE_SUFFIXES
@@ -52,9 +52,6 @@ def check(entry: Entry) -> None:
         is_generated = BACKENDS[entry.target] == "hexagon" and find_spec(generator_module(entry.op, entry.target))
         cause = f", since {CHIPS[entry.target].float_refusal}" if is_generated else ""
         raise Refusal(("targets",), f"{entry.target} has no {entry.op}{cause}; these targets do: {others}")
-    if BACKENDS[entry.target] == "hexagon" and entry.source is None:
-        if isinstance(operators.named(entry.op), Contraction) and "scale" in entry and is_float(entry.out.dtype):
-            raise Refusal(("dtypes", "out"), f"{entry.target} requantises only to 8 bits; add a `convert`")
     generator = generator_for(entry)
     if TABLE in generator.operator.operands and "table" in entry and BACKENDS[entry.target] != "hexagon":
         raise Refusal(("shapes", "table"), f"{entry.target} fuses no table; give it an entry without one")

@@ -10,9 +10,9 @@ def cast(lowering: Lowering, node: Node) -> list[Call]:
     if lowering.options.is_import:
         raise Unsupported(f"the caller converts {x.dtype} to {out.dtype}")
     call = lowering.call("convert", node, {"x": x})
-    text = {"bool": "x != 0", "int32": "int(x)", "int64": "int(x)"}.get(out.dtype)
+    text = {"bool": "x != 0", "int32": "int(x)", "int64": "int(x)"}.get(out.dtype, "float(x)")
     spelt = lowering.call("elementwise", node, {"x": x}, expr=text)
-    return [spelt if text and not lowering.accepts(call) and lowering.accepts(spelt) else call]
+    return [spelt if not lowering.accepts(call) and lowering.accepts(spelt) else call]
 
 
 def quantiser(lowering: Lowering, node: Node) -> list[Call]:

@@ -6,48 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from language_entries import any_attention, shapes_of
 
 import kernwright
 from kernwright.generators import kernel, plans
 from kernwright.generators.cce.attention.scheduler import AttentionTiling
 from kernwright.operators.spec.entry import Refusal
 from support import load_golden, make_entry, verify, write_kernel
-
-
-def shapes_of(heads, kv_heads, queries, keys, size, **more):
-    return {"q": [1, heads, queries, size], "k": [1, kv_heads, keys, size], "v": [1, kv_heads, keys, size], **more}
-
-
-def any_entry(pick):
-    target = pick("ascend910b", "ascend910b", "ascend910b4", "ascend910", "ascend310p")
-    floats = ("float16", "float16", "float32", *["bfloat16"] * ("910b" in target))
-    batch, kv_heads, group = pick(1, 1, 2), pick(1, 2), pick(1, 2, 3)
-    heads, queries, keys = kv_heads * group, pick(1, 1, 3, 17, 45, 140), pick(1, 6, 64, 77, 200, 530)
-    size = pick(1, 8, 16, 40, 64, 72, 145)
-    value_size, dtype = pick(size, size, 10, 136), pick(*floats)
-
-    def form(heads, length, size):
-        return pick([batch, heads, length, size], [batch, length, heads * size])
-
-    if pick(False, False, False, True):
-        shapes, keys = {"q": [batch, queries, (heads + 2 * kv_heads) * size]}, queries
-    else:
-        shapes = {
-            "q": form(heads, queries, size),
-            "k": form(kv_heads, keys, size),
-            "v": form(kv_heads, keys, value_size),
-        }
-    dtypes = dict.fromkeys(shapes, dtype) | {"out": pick(dtype, "float32")}
-    attrs = {"causal": pick(False, True), "window": pick(0, 0, 1, 20, 100), "softcap": pick(0, 0, 0, 5)}
-    attrs |= {"heads": heads, "kv_heads": kv_heads, "scale": pick(0, 0, -0.3, 1), "cores": pick(0, 0, 1, 3)}
-    if pick(False, True):
-        shapes["mask"] = [pick(1, batch), pick(1, heads), pick(1, queries), keys][pick(0, 0, 1, 2, 3) :]
-        dtypes["mask"] = pick("bool", *floats)
-    if pick(False, True):
-        shapes["lengths"], dtypes["lengths"] = [batch], pick("int32", "int64")
-    else:
-        attrs["past"] = pick(0, max(0, keys - queries), keys)
-    return make_entry("attention", target, shapes, dtypes, **attrs)
 
 
 def any_plan(entry, pick):
@@ -63,7 +28,7 @@ def test_any_entry_is_right_under_any_plan(data):
     def pick(*options):
         return data.draw(st.sampled_from(options))
 
-    entry = any_entry(pick)
+    entry = any_attention(pick, pick("ascend910b", "ascend910b", "ascend910b4", "ascend910", "ascend310p"))
     verify(entry, any_plan(entry, pick))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from language_entries import block_sizes, embedding, product, products, sizes
 
 import kernwright
 import strategies
@@ -11,58 +12,15 @@ from kernwright.generators import kernel, plans
 from kernwright.generators.cce.weights.gemv import GemvTiling
 from kernwright.operators.spec.entry import Refusal
 from kernwright.operators.testing import reference
-from support import load_golden, make_entry, verify, write_kernel
+from support import load_golden, verify, write_kernel
 
 A2 = "ascend910b"
 chips = st.sampled_from([A2, "ascend910b4", "ascend910", "ascend310p", "ascend310"])
-block_sizes = st.sampled_from([32, 32, 0, 16, 48, 128])
-sizes = st.integers(1, 70) | st.sampled_from([64, 128, 576]) | st.integers(1, 700)
-
-
-def weights(name, k, n, dtype, block_size, zero_points, transposed):
-    order = -1 if transposed else 1
-    scales = [-(-k // block_size), n][::order] if block_size else [n]
-    companions = ["scales", "zero_points"][: ("int" in dtype) * (1 + zero_points)]
-    return {name: [k, n][::order]} | {f"{name}_{it}": scales for it in companions}
-
-
-def product(m, k, n, dtype="int4", target=A2, block_size=32, zero_points=False, out=None, shapes=None, **attrs):
-    a = "float16" if "int" in dtype else dtype
-    block_size *= "int" in dtype
-    b = weights("b", k, n, dtype, block_size, zero_points, attrs.get("trans_b"))
-    shapes, dtypes = {"a": [m, k], **b, **(shapes or {})}, {"a": a, "b": dtype, "out": out or a}
-    return make_entry("matmul", target, shapes, dtypes, block_size=block_size, **attrs)
-
-
-def embedding(tokens, k, n, dtype, target=A2, block_size=32, zero_points=False, out="float32", count=True, **attrs):
-    block_size *= "int" in dtype
-    table = weights("table", k, n, dtype, block_size, zero_points, attrs.get("trans_table"))
-    shapes = {**table, "ids": [tokens], **({"count": [1]} if count else {})}
-    return make_entry("embedding", target, shapes, {"table": dtype, "out": out}, block_size=block_size, **attrs)
 
 
 def verify_any_plan(data, entry):
     found = kernel.generator_for(entry).plans()
     verify(entry, plans.to_json(data.draw(st.sampled_from(found[:6]) | st.sampled_from(found))))
-
-
-@st.composite
-def products(draw, rows, targets, dtypes, gated):
-    m, k, n = draw(rows), draw(sizes), draw(sizes)
-    endings = [
-        {},
-        {"shapes": {"residual": [m, n]}, "epilogue": f"{'gate * relu(up)' if gated else 'acc'} + residual"},
-        *[{"shapes": {"bias": [n]}}, {"shapes": {"bias": [m, n]}, "activation": "relu"}] * (not gated),
-        *[{"shapes": {"gain": [1]}, "epilogue": "log(acc) * gain"}] * (not gated),
-    ]
-    return product(
-        *(m, k, n * (1 + gated), draw(st.sampled_from(dtypes)), draw(targets), draw(block_sizes), draw(st.booleans())),
-        out=draw(st.sampled_from([None, "float32"])),
-        trans_b=draw(st.booleans()),
-        cores=draw(strategies.cores),
-        gated=gated,
-        **draw(st.sampled_from(endings)),
-    )
 
 
 fewer = settings(max_examples=settings().max_examples // 2)

@@ -4,54 +4,23 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from language_entries import ropes, updates
 
 from kernwright.operators.spec.entry import Refusal
 from kernwright.operators.testing import sequences
 from support import make_entry, verify
 
 TARGETS = st.sampled_from(["ascend910b", "ascend910", "ascend310p", "ascend310"])
-FLOATS = st.sampled_from(["float16", "float32"])
-INDICES = st.sampled_from(["int32", "int64"])
-
-
-@st.composite
-def ropes(draw):
-    batch, length, heads = draw(st.integers(1, 3)), draw(st.sampled_from([1, 2, 7, 40])), draw(st.integers(1, 9))
-    pairs = draw(st.sampled_from([1, 3, 4, 8, 20, 32, 64]))
-    size, form = 2 * pairs + draw(st.sampled_from([0, 0, 1, 16])), draw(st.sampled_from(["heads", "tokens", "caches"]))
-    kv_heads = draw(st.integers(1, 3)) * (form == "caches")
-    positions = [batch] if kv_heads else draw(st.sampled_from([None, [batch], [batch, length]]))
-    table, result = [length + 9, pairs] if positions else [batch, length, pairs], draw(FLOATS)
-    x = [batch, heads, length, size] if form == "heads" else [batch, length, (heads + 2 * kv_heads) * size]
-    shapes = {"x": x, "cos": table, "sin": table} | ({"positions": positions} if positions else {})
-    dtypes = {"x": draw(FLOATS), **dict.fromkeys(("cos", "sin"), draw(FLOATS)), "out": result}
-    dtypes |= {"positions": draw(INDICES)} if positions else {}
-    for name in ("k_cache", "v_cache") if kv_heads else ():
-        shapes[name], dtypes[name] = [batch, kv_heads, length + 5, size], result
-    attrs = {"heads": heads, "interleaved": draw(st.booleans()), "cores": draw(st.sampled_from([0, 2]))}
-    return make_entry("rope", draw(TARGETS), shapes, dtypes, **attrs)
 
 
 @settings(max_examples=12)
-@given(ropes())
+@given(ropes(TARGETS))
 def test_any_rope(entry):
     verify(entry)
 
 
-@st.composite
-def updates(draw):
-    before = draw(st.lists(st.integers(1, 3), min_size=1, max_size=2))
-    after, rows = draw(st.sampled_from([[], [3], [2, 20], [64]])), draw(st.sampled_from([1, 2, 30]))
-    shapes = {"update": [*before, rows, *after], "out": [*before, rows + draw(st.integers(0, 9)), *after]}
-    dtypes = {"update": draw(st.sampled_from(["int8", "float16", "float32"]))}
-    if draw(st.integers(0, 4)):
-        shapes["positions"], dtypes["positions"] = before[:1], draw(INDICES)
-    attrs = {"axis": len(before), "mode": draw(st.sampled_from(["linear", "circular"]))}
-    return make_entry("cache_update", draw(TARGETS), shapes, dtypes, **attrs)
-
-
 @settings(max_examples=10)
-@given(updates())
+@given(updates(TARGETS))
 def test_any_cache_update(entry):
     verify(entry)
 

@@ -1,7 +1,7 @@
 """The generator of an operator that is a formula."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -128,9 +128,9 @@ class FormulaGenerator(HexagonGenerator[FormulaMethod]):
         )
 
 
-def refuse_reserved_names(operands: Sequence[Tensor]) -> None:
+def refuse_reserved_names(operands: Sequence[Tensor], taken: Collection[str] = ()) -> None:
     for name in (tensor.name for tensor in operands):
-        if name in fixed_names() or _RESERVED.match(name):
+        if name in fixed_names() or name in taken or _RESERVED.match(name):
             raise Refusal(("shapes", name), f"Hexagon's kernels have their own use for the name {name}; rename it")
 
 

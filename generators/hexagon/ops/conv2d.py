@@ -13,6 +13,7 @@ from kernwright.generators.generator import Generator
 from kernwright.generators.hexagon.builder import VECTOR, Kernel, Pointer
 from kernwright.generators.hexagon.builder.function import AS_WRITTEN
 from kernwright.generators.hexagon.gemm import pack_input, pack_weights, planner, zero_points
+from kernwright.generators.hexagon.gemm.dequantising import Dequantising, dequantises
 from kernwright.generators.hexagon.gemm.driver import GemmGenerator
 from kernwright.generators.hexagon.gemm.problem import GemmProblem, GemmTiling, ReductionLoop
 from kernwright.generators.hexagon.gemm.schedule import Job, View
@@ -34,6 +35,8 @@ class Conv2d(GemmGenerator):
 
     @classmethod
     def for_entry(cls, entry: Entry) -> Generator[Any]:
+        if dequantises(entry):
+            return Dequantising(entry, cls.for_entry)
         return Depthwise(entry) if isinstance(packed_filters(entry), DepthwiseStrips) else cls(entry)
 
     @cached_property

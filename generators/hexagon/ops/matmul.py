@@ -11,6 +11,7 @@ from kernwright.generators.hexagon.base import float_rows
 from kernwright.generators.hexagon.builder import VECTOR, Pointer, vectors
 from kernwright.generators.hexagon.float_gemm.driver import DTYPE_ROWS, FloatMatmul
 from kernwright.generators.hexagon.gemm import pack_input, pack_weights, zero_points
+from kernwright.generators.hexagon.gemm.dequantising import Dequantising, dequantises
 from kernwright.generators.hexagon.gemm.driver import GemmGenerator
 from kernwright.generators.hexagon.gemm.problem import GemmProblem, ReductionLoop
 from kernwright.generators.hexagon.gemm.schedule import Job, View
@@ -31,6 +32,8 @@ class Matmul(GemmGenerator):
 
     @classmethod
     def for_entry(cls, entry: Entry) -> Generator[Any]:
+        if dequantises(entry):
+            return Dequantising(entry, cls)
         return FloatMatmul(entry) if is_float(entry["a"].dtype) else cls(entry)
 
     @cached_property
