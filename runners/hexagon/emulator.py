@@ -1,20 +1,18 @@
 """Calls a kernel once under qemu, through the harness in native/."""
 
-import re
-import subprocess
+import os
+import signal
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kernwright.runners import toolchain
-from kernwright.runners.hexagon.process import run_limited
+from kernwright.runners.hexagon import qemu
 from kernwright.runners.launch import Failure, Role, Unavailable
 from kernwright.targets.hexagon import STACK_BYTES
 
@@ -26,6 +24,7 @@ _FLOAT_SLOWDOWN = 10
 """A kernel that holds float gets so many times as long."""
 _MAX_BUFFERS = 16
 _MAX_ARGUMENTS = 14
+_PATH_BYTES = 4096
 _GUARD_BYTES = 16 << 20
 _TRACE_UNWRITTEN = 2
 _DESCRIPTOR_FAULTS = (
@@ -86,50 +85,27 @@ class Call:
     """The file that the call's probes wrote, if it has any."""
 
 
-def command() -> tuple[str, ...]:
-    qemu = toolchain.qemu()
-    if qemu is None:
-        raise Unavailable(
-            "there is no qemu-hexagon to run Hexagon kernels: install the package qemu-user (7.2 or later), "
-            f"or name the program in {toolchain.QEMU_SETTING}"
-        )
-    return _command_for(str(Path(qemu).absolute()))
-
-
-@cache
-def _command_for(qemu: str) -> tuple[str, ...]:
-    """qemu refuses an executable for a chip that it does not know, unless it is told to be one that it does."""
-    banner = subprocess.run([qemu, "--version"], capture_output=True, text=True, check=False).stdout
-    version = re.search(r"version (\d+)\.(\d+)", banner)
-    if version is None:
-        raise Unavailable(f"{qemu} does not run as qemu-hexagon does; install the package qemu-user (7.2 or later)")
-    return qemu, "-cpu", "v67" if tuple(map(int, version.groups())) < (8, 1) else "v73"
-
-
-def call(executable: Path, setup: CallSetup, part: int | None = None) -> Call:
-    """Run the whole entry point, or one part, in a process of its own."""
+def call(executable: bytes, setup: CallSetup, trace: Path, part: int | None = None) -> Call:
+    """Run the whole entry point, or one part, on fresh memory. An executable with probes writes the file `trace`."""
     seconds = SECONDS * (1 + sum(region.size for region in setup.regions) // (2 << 20))
     seconds *= _FLOAT_SLOWDOWN if setup.uses_float else 1
-    with TemporaryFile() as request, TemporaryFile() as reply:
-        _write_request(request, setup, part)
-        request.seek(0)
-        try:
-            status, log = run_limited(
-                [*command(), str(executable)], executable.parent, seconds, stdin=request, stdout=reply
-            )
-        except TimeoutError:
-            raise Failure("deadlock", f"the kernel has not returned after {seconds} s") from None
-        if status == _TRACE_UNWRITTEN:
-            raise Unavailable(f"the kernel's trace cannot be written in {executable.parent}: is the disk full?")
-        if status or not reply.seek(0, 2):
-            cause = log[:300] or f"exit status {status}"
-            raise Failure("operand", f"the kernel crashed, or has an instruction that qemu cannot execute: {cause}")
-        reply.seek(0)
-        trace = executable.with_name("trace")
-        return _read_reply(reply, setup.regions, trace.replace(f"{trace}.{part}") if trace.exists() else None)
+    with qemu.running(executable) as process, process.limited(seconds):
+        with suppress(BrokenPipeError):  # The reply, or the lack of one, says why.
+            _write_request(process.requests, setup, trace, part)
+        with suppress(EOFError):
+            done = _read_reply(process.replies, setup.regions, trace)
+            process.is_reusable = not done.global_bytes  # Globals must start afresh.
+            return done
+        status, log = process.ending()
+    if status == -signal.SIGXCPU:
+        raise Failure("deadlock", f"the kernel has not returned after {seconds} s")
+    if status == _TRACE_UNWRITTEN:
+        raise Unavailable(f"the kernel's trace cannot be written in {trace.parent}: is the disk full?")
+    cause = log[:300] or f"exit status {status}"
+    raise Failure("operand", f"the kernel crashed, or has an instruction that qemu cannot execute: {cause}")
 
 
-def _write_request(file: IO[bytes], setup: CallSetup, part: int | None) -> None:
+def _write_request(file: IO[bytes], setup: CallSetup, trace: Path, part: int | None) -> None:
     arguments = [*setup.arguments, *([] if part is None else [(False, part)])]
     if len(arguments) > _MAX_ARGUMENTS:
         raise ValueError(f"a Hexagon kernel takes at most {_MAX_ARGUMENTS} arguments, not {len(arguments)}")
@@ -137,22 +113,29 @@ def _write_request(file: IO[bytes], setup: CallSetup, part: int | None) -> None:
     words: list[int] = [part is not None, setup.against_upper_guard, len(buffers)]
     for pairs, room in ((buffers, _MAX_BUFFERS), (arguments, _MAX_ARGUMENTS)):
         words += [word for pair in pairs for word in pair] + [0, 0] * (room - len(pairs))
-    file.write(np.array(words, "<u4").tobytes())
+    file.write(np.array(words, "<u4").tobytes() + os.fsencode(trace).ljust(_PATH_BYTES, b"\0"))
     for region in setup.regions:
         file.write(region.data.data)
+    file.flush()
 
 
-def _read_reply(file: IO[bytes], regions: Sequence[Region], trace: Path | None) -> Call:
-    report = np.frombuffer(file.read(4 * (7 + _MAX_BUFFERS)), "<u4").tolist()
+def _read(file: IO[bytes], nbytes: int) -> Bytes:
+    if len(data := file.read(nbytes)) < nbytes:
+        raise EOFError
+    return np.frombuffer(data, np.uint8)
+
+
+def _read_reply(file: IO[bytes], regions: Sequence[Region], trace: Path) -> Call:
+    report = _read(file, 4 * (7 + _MAX_BUFFERS)).view("<u4").tolist()
     ending, address, line, packets, code_bytes, global_bytes, dma_instructions, *starts = report
+    if ending >= len(_Ending):  # qemu prints its own complaints here too.
+        raise EOFError
     if ending != _Ending.RETURNED:
         raise _failure(_Ending(ending), address, line, list(zip(regions, starts, strict=False)))
-    after = {
-        index: np.frombuffer(file.read(region.data.size), np.uint8)
-        for index, region in enumerate(regions)
-        if region.role != "input"
-    }
-    return Call(packets, code_bytes, global_bytes, dma_instructions, address, after, starts, trace)
+    after = {index: _read(file, region.data.size) for index, region in enumerate(regions) if region.role != "input"}
+    return Call(
+        packets, code_bytes, global_bytes, dma_instructions, address, after, starts, trace if trace.exists() else None
+    )
 
 
 def _failure(ending: _Ending, address: int, line: int, placed: Sequence[tuple[Region, int]]) -> Failure:

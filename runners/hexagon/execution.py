@@ -15,7 +15,7 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from kernwright.runners.hexagon import emulator, timing
+from kernwright.runners.hexagon import emulator, qemu, timing
 from kernwright.runners.hexagon.compiler import FLOAT_MODELLED, SANITISED, SHIPPED, TRACED
 from kernwright.runners.hexagon.emulator import Bytes, Call, CallSetup, Region
 from kernwright.runners.launch import Buffer, Failure, Finding, FindingKind, Outcome, Program, distinct_buffers
@@ -49,33 +49,28 @@ class _Run:
 
 
 def execute(program: Program, binary: Path, arguments: Sequence[Buffer | np.generic]) -> Outcome:
-    emulator.command()
+    qemu.command()
     buffers = distinct_buffers(arguments)
     with TemporaryDirectory(prefix="kernwright-") as name, ZipFile(binary) as archive:
         uses_float = archive.comment == FLOAT_MODELLED
         setups = _setups(buffers, arguments, uses_float)
-        shipped, traced, sanitised = (_extract(archive, variant, name) for variant in (SHIPPED, TRACED, SANITISED))
+        shipped, traced, sanitised = map(archive.read, (SHIPPED, TRACED, SANITISED))
+        folder = Path(name)
         traced = traced if program.is_timed else shipped
         try:
-            whole = _run((shipped, traced if program.blocks == 1 else shipped), setups)
+            whole = _run((shipped, traced if program.blocks == 1 else shipped), setups, folder)
             for index, effect in whole.effects.items():
                 buffers[index].bytes[:] = effect.values[: effect.region.size]
             runs, findings = [whole], list(_memory_findings(whole.effects))
-            emulator.call(sanitised, setups[0])
+            emulator.call(sanitised, setups[0], folder / "unused")
             if program.blocks > 1 and not findings:
-                runs, findings = _run_parts((shipped, traced), setups, program.blocks, whole.effects)
+                runs, findings = _run_parts((shipped, traced), setups, folder, program.blocks, whole.effects)
         except Failure as failure:
             return Outcome(0, [failure.finding])
         totals = None if findings else _replay(runs, setups[1])
     cost, details = max((run.first.packets for run in runs), default=0), _details(program, whole, totals)
     details["notes"] += [FLOAT_NOTE] * uses_float
     return Outcome(cost, [*findings, *_warnings(whole)], details, totals.time_us if totals else None)
-
-
-def _extract(archive: ZipFile, variant: str, folder: str) -> Path:
-    executable = Path(archive.extract(variant, folder))
-    executable.chmod(0o700)
-    return executable
 
 
 def _setups(
@@ -103,8 +98,10 @@ def _word(scalar: np.generic) -> int:
     return int(np.asarray(scalar, "f4").view("u4") if scalar.dtype.kind == "f" else scalar.item()) % 2**32
 
 
-def _run(executables: Sequence[Path], setups: Sequence[CallSetup], part: int | None = None) -> _Run:
-    first, second = (emulator.call(*each, part) for each in zip(executables, setups, strict=True))
+def _run(executables: Sequence[bytes], setups: Sequence[CallSetup], folder: Path, part: int | None = None) -> _Run:
+    first, second = (
+        emulator.call(*each, folder / f"trace.{part}", part) for each in zip(executables, setups, strict=True)
+    )
     touched = np.flatnonzero(first.after[len(setups[0].regions) - 1] != setups[0].regions[-1].data)
     if (stack_bytes := _STACK_ROOM - int(touched[0]) if touched.size else 0) > STACK_BYTES:
         raise Failure("bounds", f"the kernel uses {stack_bytes:,} bytes of stack, and a thread has {STACK_BYTES:,}")
@@ -146,14 +143,14 @@ def _overruns(effect: _Effect) -> Iterator[Finding]:
 
 
 def _run_parts(
-    executables: Sequence[Path], setups: Sequence[CallSetup], parts: int, whole: dict[int, _Effect]
+    executables: Sequence[bytes], setups: Sequence[CallSetup], folder: Path, parts: int, whole: dict[int, _Effect]
 ) -> tuple[list[_Run], list[Finding]]:
     """Each part runs alone on fresh memory, so it cannot rely on another."""
     runs = []
     taken = {index: np.zeros_like(effect.written) for index, effect in whole.items()}
     for part in range(parts):
         try:
-            run = _run(executables, setups, part)
+            run = _run(executables, setups, folder, part)
             effects = run.effects
             runs.append(replace(run, effects={}))
             findings = [item for at, effect in effects.items() for item in _clashes(effect, taken[at], whole[at])]

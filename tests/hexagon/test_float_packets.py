@@ -34,6 +34,7 @@ def kernel(body):
 
 MAX = "v0.T = vmax(v1.T,v2.T)"
 SKIPPED = "v3 = v4"
+EVERY_OTHER = "|".join(f"v{each}.w = vavg(v{each}.w,v{each - 1}.w)" for each in range(1, 32, 2))
 PACKETS = {
     "parallel reads": "{ v0.T = vmax(v1.T,v2.T); v1.T = vmin(v0.T,v3.T); v2 = v0; v3.T = vmax(v30.T,v31.T) }",
     "cur and new": "{ v1.cur = vmem(r0++#1); v0.T = vmax(v1.T,v2.T); vmem(r1+#0) = v0.new } | v9 = vmem(r1+#0)",
@@ -49,6 +50,8 @@ PACKETS = {
     "calls": f"r9 = r31 | {{ call 1f; {MAX} }} | r3 = ##1f | {{ callr r3; r3 = #0; v8.T = vmax(v5.T,v9.T) }} | jump 2f"
     "| 1: allocframe(#8) | { dealloc_return; v5.T = vmin(v5.T,v0.T) } | 2: r31 = r9",
     "returns": f"r9 = r31 | call 1f | jump 2f | 1: {{ if (p0) jumpr r31; {MAX} }} | {SKIPPED} | 2: r31 = r9",
+    "changes between stubs": f"{MAX} | if (!p0) jump 1f | {EVERY_OTHER} | 1: {MAX} | vshuff(v24,v23,r2) | {MAX}"
+    f"| loop0(2f,#3) | 2: v3.T = vmin(v3.T,v0.T) | {EVERY_OTHER} | {{ v0.T = vmax(v0.T,v9.T); nop }}:endloop0",
     "partial writes": f"{MAX} | v20.w = vinsert(r2) | if (!p0) v21 = v0 | v22.w += vasl(v0.w,r2) | vshuff(v24,v23,r2)",
 }
 

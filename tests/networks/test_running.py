@@ -18,7 +18,7 @@ from kernwright.generators.host.network import network_files, weights_header
 from kernwright.networks import comparison, golden
 from kernwright.operators.spec.network import Counterpart, Launch, NetworkPlan, Port
 from kernwright.runners import toolchain
-from kernwright.runners.hexagon import emulator
+from kernwright.runners.hexagon import qemu
 from kernwright.runners.hexagon.compiler import shipped_flags
 from kernwright.tasks.cli import main
 from kernwright.tasks.steps.in_worker import read_metadata, verify_network
@@ -223,7 +223,7 @@ def test_an_application_links_the_bundle_and_gets_the_exported_outputs_through_b
         subprocess.run(command, cwd=build, check=True)
     _, output = json.loads((build / "export" / HEXAGON / "net/export.json").read_text())["arguments"]
     expected = (build / "export" / HEXAGON / "net" / output["expected"]).read_bytes()
-    assert subprocess.check_output([*emulator.command(), build / "app"]) == 2 * expected
+    assert subprocess.check_output([*qemu.command(), build / "app"]) == 2 * expected
 
 
 def test_the_command_runs_a_network_and_saves_its_outputs(whole, tmp_path, capsys):

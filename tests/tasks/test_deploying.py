@@ -11,7 +11,7 @@ import pytest
 
 import kernwright
 from kernwright.runners import toolchain
-from kernwright.runners.hexagon import emulator
+from kernwright.runners.hexagon import qemu
 from kernwright.runners.hexagon.compiler import shipped_flags
 from kernwright.targets.ascend import CHIPS
 from kernwright.tasks.steps.in_worker import bundle
@@ -99,7 +99,7 @@ def test_a_plain_c_program_packs_weights_and_calls_a_kernel_through_the_header_a
         [toolchain.zig(), "ld.lld", "app.o", bundle / "libkernels.a", "-o", "app"],
     ):
         subprocess.run(command, cwd=built.root, check=True)
-    out = np.frombuffer(subprocess.check_output([*emulator.command(), built.root / "app"]), np.int32)
+    out = np.frombuffer(subprocess.check_output([*qemu.command(), built.root / "app"]), np.int32)
     a, b = (np.arange(5 * 40) * 37).astype(np.uint8), (np.arange(40 * 33) * 101).astype(np.int8)
     assert np.array_equal(out.reshape(5, 33), a.reshape(5, 40).astype(int) @ b.reshape(40, 33).astype(int))
 
@@ -143,7 +143,7 @@ def test_a_users_float_kernels_verify_and_run_in_a_plain_c_program_under_qemu(ma
         [toolchain.zig(), "ld.lld", "app.o", bundle / "libkernels-qemu.a", "-o", "app"],
     ):
         subprocess.run(command, cwd=project.root, check=True)
-    out = np.frombuffer(subprocess.check_output([*emulator.command(), project.root / "app"]), np.float32)
+    out = np.frombuffer(subprocess.check_output([*qemu.command(), project.root / "app"]), np.float32)
     np.testing.assert_allclose(out, [2, 18], rtol=1e-6)
 
 
@@ -159,7 +159,7 @@ def test_the_hexagon_cmake_targets_give_the_header_and_the_library(built):
     )
     settings = ["SYSTEM_NAME=Generic", f"C_COMPILER={clang}", "C_COMPILER_WORKS=1", "C_FLAGS=-ffreestanding -G0 -mv66"]
     made = cmake(built, "hexagon-v66", commands, *(f"-DCMAKE_{setting}" for setting in settings))
-    verified, pic = (subprocess.check_output([*emulator.command(), made / app]) for app in ("app", "app-pic"))
+    verified, pic = (subprocess.check_output([*qemu.command(), made / app]) for app in ("app", "app-pic"))
     assert verified == pic
     assert len(verified) == 5 * 33 * 4
 

@@ -23,6 +23,7 @@ from kernwright.generators.hexagon.movement.reordering import Reordering
 from kernwright.operators.spec.dtypes import FLOATS
 from kernwright.operators.spec.entry import Entry, Refusal, Shape, Tensor
 from kernwright.operators.spec.formula_operator import FormulaOperator
+from kernwright.targets.hexagon_timing import TIMING
 
 _RESERVED = re.compile(r"part$|(?:Q\d|HVX|sf|compute)_")
 """Besides the helpers' names, these belong to the calling convention, the intrinsics and the generated functions."""
@@ -63,6 +64,10 @@ class FormulaGenerator(HexagonGenerator[FormulaMethod]):
             moves = sum(it.packets for it in map(self._transposition, self._tensors) if it)
             costs["transposed"] = self._packets(self._transposed) + moves
         return [FormulaMethod(lanes) for lanes in sorted(costs, key=costs.__getitem__)]
+
+    def cycles(self) -> float:
+        reading = TIMING.cycles(sum(it.nbytes for it in self.entry.operands), TIMING.read_rate(self.cores, True))
+        return TIMING.latency + reading + TIMING.vector_interval * self._packets(self._axes) / self.cores
 
     def write(self, kernel: Kernel, plan: FormulaMethod) -> None:
         out, axes, pointers = self._tensors[-1], self._axes, dict[str, Pointer]()

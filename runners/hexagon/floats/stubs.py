@@ -7,11 +7,13 @@ to a total that the harness subtracts, so the jump to it counts as the packet th
 """
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from kernwright.runners.hexagon.assembly import VECTORS, Packet, Statement, registers
-from kernwright.runners.hexagon.floats.liveness import live_vectors
+from kernwright.runners.hexagon.floats.liveness import function_starts, live_vectors, saved_vectors
 from kernwright.runners.hexagon.floats.routines import Operation, Routine, is_float, operation
 from kernwright.runners.launch import Failure
 from kernwright.targets.hexagon import VECTOR_BYTES
@@ -41,17 +43,23 @@ def diverted(statements: Sequence[Statement]) -> list[Statement]:
     operations = {at: found for at, packet in enumerate(packets) if (found := _operations(packet))}
     if not operations:
         return list(statements)
-    live = live_vectors(statements)
-    routines = {each.routine.name: each.routine for found in operations.values() for each in found.values()}
-    work = _work_registers((live[at] for at in operations), routines.values())
+    live, starts = live_vectors(statements), function_starts(statements)
+    at_best = saved_vectors(statements, {at: live[at] for at in operations})
+    stubs: dict[int, _Stub] = {}
+    added: list[str] = []
+    for function, run in groupby(operations, lambda at: bisect(starts, at)):
+        places, prefix = list(run), f".Lfloat_{function}_"
+        routines = {each.routine.name: each.routine for at in places for each in operations[at].values()}
+        work = _work_registers((live[at] - at_best[at] for at in places), routines.values())
+        added += [line for routine in routines.values() for line in _subroutine(prefix, routine, work)]
+        stubs |= {at: _Stub(prefix, at, packets[at], operations[at], live[at], work) for at in places}
+    saved = saved_vectors(statements, {at: stub.saves for at, stub in stubs.items()})
     code: list[Statement] = []
-    added = [line for routine in routines.values() for line in _subroutine(routine, work)]
     at = 0
     for statement in statements:
-        if isinstance(statement, Packet) and at in operations:
-            stub = _Stub(f".Lfloat{at}", statement, operations[at], live[at], work)
-            code += stub.entry()
-            added += stub.lines()
+        if isinstance(statement, Packet) and at in stubs:
+            code += stubs[at].entry()
+            added += stubs[at].lines(saved[at])
         else:
             code.append(statement)
         at += isinstance(statement, Packet)
@@ -69,18 +77,18 @@ def _unmodelled(packet: Packet) -> Failure:
     return Failure("operand", f"the model of HVX float cannot run the packet `{packet}`")
 
 
-def _work_registers(live: Iterable[frozenset[int]], routines: Iterable[Routine]) -> list[int]:
-    """Choose the routines' registers, in pairs, from those that are least often live. qemu is slow to store one."""
-    uses = Counter(register for each in live for register in each)
+def _work_registers(unsaved: Iterable[frozenset[int]], routines: Iterable[Routine]) -> list[int]:
+    """Choose the routines' registers, in pairs, from those that least often need saving. qemu is slow to store one."""
+    uses = Counter(register for each in unsaved for register in each)
     evens = sorted(range(0, 32, 2), key=lambda even: uses[even] + uses[even + 1])
     return [even + half for even in evens for half in (0, 1)][: max(len(each.vectors) for each in routines)]
 
 
-def _subroutine(routine: Routine, work: Sequence[int]) -> list[str]:
+def _subroutine(prefix: str, routine: Routine, work: Sequence[int]) -> list[str]:
     """Return a label and then packets. The caller has kept its r31."""
     saves = [f"{{ memw(##.Lfloat_scalars+{4 * each}) = r{each} }}" for each in routine.scalars]
     loads = [f"{{ r{each} = memw(##.Lfloat_scalars+{4 * each}) }}" for each in routine.scalars]
-    return [f".Lfloat_{routine.name}:", *saves, *routine.on(work), *loads, f"{{ jumpr r31; r31 = memw({_KEPT}) }}"]
+    return [f"{prefix}{routine.name}:", *saves, *routine.on(work), *loads, f"{{ jumpr r31; r31 = memw({_KEPT}) }}"]
 
 
 def _subroutine_packets(routine: Routine) -> int:
@@ -114,11 +122,19 @@ def _counted(packets: Sequence[str], elsewhere: int = 0) -> list[str]:
 
 class _Stub:
     def __init__(
-        self, label: str, packet: Packet, operations: dict[str, Operation], live: frozenset[int], work: Sequence[int]
+        self,
+        prefix: str,
+        at: int,
+        packet: Packet,
+        operations: dict[str, Operation],
+        live: frozenset[int],
+        work: Sequence[int],
     ) -> None:
-        self._label, self._packet, self._operations, self._work = label, packet, operations, work
+        self._prefix, self._label = prefix, f"{prefix}{at}"
+        self._packet, self._operations, self._work = packet, operations, work
         self._clobbered = set(work[: max(len(each.routine.vectors) for each in operations.values())])
-        unnamed = sorted(set(range(32)) - registers(VECTORS, str(packet)), key=lambda each: (each in live, each))
+        unnamed = sorted(set(range(32)) - registers(VECTORS, str(packet)))
+        unnamed.sort(key=lambda each: (each in live, each not in work))
         self._holders: dict[str, list[int]] = {}
         for later, (instruction, each) in zip(reversed(range(len(operations))), operations.items(), strict=True):
             # A later routine would overwrite a result in a work register, as would the move of a second result.
@@ -129,6 +145,7 @@ class _Stub:
             unnamed = [register for register in unnamed if register not in self._holders[instruction]]
         self._borrowed = {register for holders in self._holders.values() for register in holders} & live
         self._kept = self._clobbered & live
+        self.saves = frozenset(self._kept | self._borrowed)
         self._setups = list(filter(_LOOP_SETUP.fullmatch, packet.instructions))
         if "p3" in str(self._setups) and str(packet).count("p3") > 1:
             raise _unmodelled(packet)
@@ -137,11 +154,12 @@ class _Stub:
         """Return what takes the packet's place. A loop is set up here, since it must be near its first packet."""
         return [*(f"{{ {each} }}" for each in self._setups), f"{{ jump {self._label} }}", f"{self._label}_done:"]
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, saved: frozenset[int]) -> Iterator[str]:
+        """The registers `saved` are in their slots already."""
         ahead, instructions, exits = self._without_branches()
         calls = [line for instruction in self._operations for line in self._call(instruction)]
         packet = Packet(tuple(instructions), _END_OF_LOOP.sub("", self._packet.suffix))
-        model = [*_saved(self._kept | self._borrowed), *calls, *_restored(self._kept - self._borrowed)]
+        model = [*_saved(self.saves - saved), *calls, *_restored(self._kept - self._borrowed)]
         called = sum(_subroutine_packets(each.routine) for each in self._operations.values())
         yield f"{self._label}:"
         yield from _counted([*model, *ahead, str(packet)], called + len(self._setups))
@@ -159,7 +177,7 @@ class _Stub:
         each = self._operations[instruction]
         for place, register in zip(self._work, each.operands, strict=False):
             yield from self._operand(place, register)
-        yield f"{{ memw({_KEPT}) = r31; call .Lfloat_{each.routine.name} }}"
+        yield f"{{ memw({_KEPT}) = r31; call {self._prefix}{each.routine.name} }}"
         for holder, place in zip(self._holders[instruction], self._work, strict=False):
             yield f"{{ v{holder} = v{place} }}"
 

@@ -165,6 +165,7 @@ static void finish_one(void) {
 
 void __kernwright_require_idle_dma(void) {
   if (pending || paused) __kernwright_end(DMA_UNFINISHED, 0);
+  polls = 0;
 }
 
 // `registers` holds the kernel's r0 to r28, and is restored to it.

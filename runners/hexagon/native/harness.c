@@ -1,4 +1,4 @@
-// Calls a kernel once under qemu-hexagon. It reads a request and buffers on stdin, and writes a report and buffers.
+// Calls a kernel under qemu-hexagon. For each request and its buffers on stdin, it writes a report and buffers.
 #include "harness.h"
 
 #define MAX_BUFFERS 16
@@ -15,12 +15,15 @@ static struct {
   uint32_t buffers;              // the last is the kernel's stack
   struct { uint32_t bytes, writable; } buffer[MAX_BUFFERS];
   struct { uint32_t is_buffer, value; } argument[MAX_ARGUMENTS];
+  char trace[4096];  // the path of the file that probes write
 } request;
 
 static struct {
   uint32_t ending, value, line, packets, code_bytes, global_bytes, dma_instructions;
   uint32_t address[MAX_BUFFERS];
 } report;
+
+static uint32_t reserved[MAX_BUFFERS];  // where each buffer's lower guard starts
 
 extern char __kernwright_stubs_end[], __kernwright_globals[], __kernwright_globals_end[];
 void __kernwright_whole(void), __kernwright_part(void);
@@ -35,13 +38,17 @@ static void transfer(uint32_t call, uint32_t address, uint32_t bytes) {
   }
 }
 
-void __kernwright_end(enum Ending ending, uint32_t value) {
+static void reply(enum Ending ending, uint32_t value) {
   report.ending = ending;
   report.value = value;
   transfer(SYS_WRITE, (uint32_t)&report, sizeof report);
   for (uint32_t i = 0; ending == RETURNED && i < request.buffers; ++i) {
     if (request.buffer[i].writable) transfer(SYS_WRITE, report.address[i], request.buffer[i].bytes);
   }
+}
+
+void __kernwright_end(enum Ending ending, uint32_t value) {
+  reply(ending, value);
   for (;;) system_call(SYS_EXIT, 0, 0, 0, 0);
 }
 
@@ -52,15 +59,15 @@ void __kernwright_end_at(enum Ending ending, uint32_t value, uint32_t line) {
 
 static uint32_t whole_pages(uint32_t bytes) { return (bytes + PAGE - 1) & -PAGE; }
 
-static uint32_t receive_buffer(uint32_t bytes, uint32_t writable) {
-  uint32_t pages = whole_pages(bytes);
-  uint32_t reserved = system_call(SYS_MMAP, 0, pages + 2 * GUARD, NO_ACCESS, PRIVATE_ANONYMOUS);
-  if (reserved > -PAGE) __kernwright_end(NO_MEMORY, 0);
-  uint32_t start = reserved + GUARD;
+static uint32_t receive_buffer(uint32_t i) {
+  uint32_t bytes = request.buffer[i].bytes, pages = whole_pages(bytes);
+  reserved[i] = system_call(SYS_MMAP, 0, pages + 2 * GUARD, NO_ACCESS, PRIVATE_ANONYMOUS);
+  if (reserved[i] > -PAGE) __kernwright_end(NO_MEMORY, 0);
+  uint32_t start = reserved[i] + GUARD;
   uint32_t address = request.against_upper_guard ? start + pages - bytes : start;
   system_call(SYS_MPROTECT, start, pages, READ | WRITE, 0);
   transfer(SYS_READ, address, bytes);
-  if (!writable) system_call(SYS_MPROTECT, start, pages, READ, 0);
+  if (!request.buffer[i].writable) system_call(SYS_MPROTECT, start, pages, READ, 0);
   return address;
 }
 
@@ -88,30 +95,35 @@ void __ubsan_handle_alignment_assumption(const struct CheckedAccess* access, uin
   __kernwright_end_at(MISALIGNED, address, access->line);
 }
 
-void __kernwright_start(void) {
+static void serve(void) {
   transfer(SYS_READ, (uint32_t)&request, sizeof request);
-  for (uint32_t i = 0; i < request.buffers; ++i) {
-    report.address[i] = receive_buffer(request.buffer[i].bytes, request.buffer[i].writable);
-  }
+  for (uint32_t i = 0; i < request.buffers; ++i) report.address[i] = receive_buffer(i);
   uint32_t arguments[MAX_ARGUMENTS];
   for (uint32_t i = 0; i < MAX_ARGUMENTS; ++i) {
     uint32_t value = request.argument[i].value;
     arguments[i] = request.argument[i].is_buffer ? report.address[value] : value;
   }
 
+  __kernwright_model_packets = __kernwright_half_aligned = 0;
+  __kernwright_open_trace(request.trace);
+  uint32_t stack = request.buffers - 1, stack_top = report.address[stack] + request.buffer[stack].bytes;
+  uint32_t packets = __kernwright_call(request.is_part ? __kernwright_part : __kernwright_whole, arguments, stack_top);
+  report.packets = packets - __kernwright_model_packets;
+  __kernwright_require_idle_dma();
+  __kernwright_close_trace();
+  reply(RETURNED, __kernwright_half_aligned);
+  for (uint32_t i = 0; i < request.buffers; ++i) {
+    system_call(SYS_MUNMAP, reserved[i], whole_pages(request.buffer[i].bytes) + 2 * GUARD, 0, 0);
+  }
+}
+
+void __kernwright_start(void) {
   uint32_t code = (uint32_t)__kernwright_code, code_pages = whole_pages((uint32_t)__kernwright_stubs_end - code);
   report.code_bytes = (uint32_t)__kernwright_code_end - code;
   report.global_bytes = __kernwright_globals_end - __kernwright_globals;
   system_call(SYS_MPROTECT, code, code_pages, READ | WRITE | EXECUTE, 0);
   report.dma_instructions = __kernwright_replace_dma();
   system_call(SYS_MPROTECT, code, code_pages, READ | EXECUTE, 0);
-
-  __kernwright_open_trace();
   catch_faults();
-  uint32_t stack = request.buffers - 1, stack_top = report.address[stack] + request.buffer[stack].bytes;
-  uint32_t packets = __kernwright_call(request.is_part ? __kernwright_part : __kernwright_whole, arguments, stack_top);
-  report.packets = packets - __kernwright_model_packets;
-  __kernwright_require_idle_dma();
-  __kernwright_close_trace();
-  __kernwright_end(RETURNED, __kernwright_half_aligned);
+  for (;;) serve();
 }

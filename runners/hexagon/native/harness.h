@@ -13,7 +13,7 @@ enum Ending {
 };
 
 enum { SYS_OPENAT = 56, SYS_READ = 63, SYS_WRITE = 64, SYS_EXIT = 93, SYS_SIGALTSTACK = 132, SYS_SIGACTION = 134 };
-enum { SYS_MMAP = 222, SYS_MPROTECT = 226 };
+enum { SYS_CLOSE = 57, SYS_MUNMAP = 215, SYS_MMAP = 222, SYS_MPROTECT = 226 };
 
 static inline uint32_t system_call(uint32_t number, uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
   register uint32_t r0 __asm__("r0") = a, r1 __asm__("r1") = b, r2 __asm__("r2") = c, r3 __asm__("r3") = d;
@@ -36,6 +36,6 @@ extern uint32_t __kernwright_model_packets, __kernwright_half_aligned;
 
 // These do nothing unless the kernel has probes. timing/model.cpp has the same list of events.
 enum Event { DMA_QUEUED, DMA_AWAITED };
-void __kernwright_open_trace(void);
+void __kernwright_open_trace(const char* path);
 void __kernwright_trace(enum Event event, uint32_t bytes);
 void __kernwright_close_trace(void);
