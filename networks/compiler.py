@@ -16,6 +16,7 @@ from kernwright.networks.graph import Array, Graph, ModelError
 from kernwright.networks.network import Network, compile_graph
 from kernwright.networks.onnx import files, reading, reference, runtime
 from kernwright.networks.passes import views
+from kernwright.networks.passes.block_weights import ROUNDED_ROWS, rounds_rows
 from kernwright.networks.placement import SPACINGS, content_name
 from kernwright.operators.spec.dtypes import BYTES, is_float
 from kernwright.operators.spec.entry import Entry
@@ -126,9 +127,8 @@ class CompiledNetwork:
         end = max((it.offset + it.nbytes for it in self._constants.values()), default=WEIGHTS_HEADER_BYTES)
         weights_bytes = round_up(end, spacing.block) + spacing.overread
         tolerance = self._tolerance() if self._entry.tolerance is None else self._entry.tolerance
-        return NetworkPlan(
-            self._entry, inputs, outputs, launches, arena_bytes, weights_bytes, tolerance, network.decisions
-        )
+        decisions = [*network.decisions, *[ROUNDED_ROWS] * any(map(rounds_rows, self.kernels))]
+        return NetworkPlan(self._entry, inputs, outputs, launches, arena_bytes, weights_bytes, tolerance, decisions)
 
     def weights(self) -> Iterator[tuple[int, Array]]:
         """Yield each constant's offset and packed form. Only one is converted and packed at a time."""
@@ -186,6 +186,9 @@ class CompiledNetwork:
         dtypes = {tensor.dtype for tensor in tensors if is_quantised or is_float(tensor.dtype)}
         tolerance = max(_TOLERANCES.get(dtype, _FLOAT32_TOLERANCE) for dtype in {*dtypes, "float32"})
         noise = reference.rounding_noise(self._model, self._input_sets) if is_quantised else 0
+        if any(map(rounds_rows, self.kernels)):
+            noise += reference.noise_of_rounded_rows(self._model, self._input_sets)
+            tolerance = max(tolerance, _TOLERANCES["int8"])
         return float(f"{max(tolerance, 2 * noise):.2g}")
 
 

@@ -20,8 +20,9 @@ from kernwright.networks.huggingface import tokens
 from kernwright.networks.huggingface.calls import CallStage, PassCalls
 from kernwright.networks.huggingface.checkpoint import Checkpoint
 from kernwright.networks.huggingface.constants import SHARED, Constants
+from kernwright.networks.huggingface.reference import Reference
+from kernwright.networks.passes.block_weights import ROUNDED_ROWS, rounds_rows
 from kernwright.networks.placement import SPACINGS, content_name
-from kernwright.operators.spec.block_weights import DTYPES
 from kernwright.operators.spec.entry import Entry, Refusal
 from kernwright.operators.spec.network import (
     WEIGHTS_HEADER_BYTES,
@@ -44,8 +45,10 @@ _PROMPT_TOKENS = 128
 """The tokens of a prompt's pass. From about this many on, a product is bound by the cube and not by its weights."""
 _WHOLE_PASSES = (16, 4, 1)
 """On Hexagon each token of a pass costs its share, so no pass runs unless it is full."""
-_TOLERANCES = {"float16": 0.02, "bfloat16": 0.15, "int8": 0.08}
-"""The error allowed in the logits, by the dtype in which products take the activations."""
+_TOLERANCES = {"float16": 0.02, "bfloat16": 0.15}
+"""The error allowed in the logits, by the dtype of the activations."""
+_JUDGED = 8
+"""The drift of so many last tokens stands for that of the two whose logits the test compares."""
 _CACHES = ("k_cache", "v_cache")
 
 
@@ -76,7 +79,7 @@ class CompiledDecoder:
         self._entries = {id(call): self._checked(call) for stages in self._passes.values() for call in _calls(stages)}
         self.kernels = list({it.name: it for it in self._entries.values()}.values())
         self.files = [*self._checkpoint.files, *(root / name for name in entry.samples)]
-        tokens.for_test(self._entry, root, config.vocabulary)
+        self._tests = tokens.for_test(self._entry, root, config.vocabulary)
 
     def plan(self, workspace_bytes: Mapping[str, int]) -> NetworkPlan:
         passes, arenas = [], []
@@ -95,10 +98,7 @@ class CompiledDecoder:
             [Port("input_ids", (entry.context,), "int32")],
             [Port("logits", (self._config.vocabulary,), "float32")],
         )
-        rounds_rows = self._is_hexagon and entry.weights in DTYPES
-        tolerance = (
-            _TOLERANCES["int8" if rounds_rows else self._activations] if entry.tolerance is None else entry.tolerance
-        )
+        tolerance = self._tolerance() if entry.tolerance is None else entry.tolerance
         decisions = [
             Decision(["the matrices and the embeddings"], str(entry.weights), "the entry's `weights` says so"),
             Decision(["the factors of products", "the cache"], self._activations, "the chip multiplies that dtype"),
@@ -106,8 +106,7 @@ class CompiledDecoder:
                 ["the residual stream", "the angles", "the logits"], "float32", "outliers and far positions need it"
             ),
         ]
-        if rounds_rows:
-            decisions.append(Decision(["the rows of products"], "int8", "`vrmpy` needs that; 32 values share a scale"))
+        decisions += [ROUNDED_ROWS] * any(map(rounds_rows, self.kernels))
         weights_bytes = round_up(self._constants[1], self._spacing.block) + self._spacing.overread
         return NetworkPlan(
             entry, inputs, outputs, passes[-1].unrolled(), max(arenas), weights_bytes, tolerance, decisions, decoder
@@ -124,6 +123,17 @@ class CompiledDecoder:
                 if place.stride or not layer:
                     values = constants.values(name, layer).astype(layout.dtype, copy=False)
                     yield place.offset + layer * place.stride, layout.pack(values)
+
+    def _tolerance(self) -> float:
+        """Where kernels round their rows, it is twice what that rounding does to the numpy decoder's worst token."""
+        least, weights = _TOLERANCES[self._activations], self._entry.weights
+        if not any(map(rounds_rows, self.kernels)):
+            return least
+        for ids in self._tests:
+            run = ids[: tokens.simulated(self._entry, list(self._passes))]
+            got, want = (Reference(self._checkpoint, weights, rounds).logits(run) for rounds in (True, False))
+            least = max(least, 2 * float((np.sqrt(np.square(got - want).mean(1)) / want.std(1))[-_JUDGED:].max()))
+        return float(f"{least:.2g}")
 
     def _checked(self, call: Call) -> Entry:
         entry = self._entry

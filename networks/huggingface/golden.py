@@ -15,7 +15,6 @@ from kernwright.networks.huggingface.reference import Reference
 from kernwright.operators.spec.network import NetworkPlan
 from kernwright.runners.network.decoder import Decoder
 from kernwright.runners.network.device import Launched
-from kernwright.targets import BACKENDS
 
 __all__ = ["close", "example", "inputs", "trials"]
 
@@ -33,9 +32,9 @@ def trials(decoder: Decoder, root: Path, ids: Array) -> Iterator[Trial]:
     checkpoint, steps = Checkpoint(root / plan.entry.model), dict[str, Array]()
     logits = Reference(checkpoint, plan.entry.weights).logits(ids, steps.__setitem__)
     rounding = _cost_of_rounding(logits, Reference(checkpoint, None).logits(ids))
-    if plan.decoder and BACKENDS[plan.entry.target] == "hexagon" and not plan.entry.samples:
-        ids = ids[: sum(each.tokens for each in plan.decoder.passes) + 1]  # Each pass once, since qemu is slow.
-        logits = logits[: len(ids)]
+    assert plan.decoder
+    ids = ids[: tokens.simulated(plan.entry, [each.tokens for each in plan.decoder.passes])]
+    logits = logits[: len(ids)]
     for entry_point in decoder._entry_points:
         if len(ids) > 1:
             trial = _trial(decoder, plan, entry_point, ids[:-1], 0, steps, logits[-2])

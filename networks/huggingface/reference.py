@@ -6,16 +6,21 @@ import numpy as np
 
 from kernwright.networks.graph import Array
 from kernwright.networks.huggingface.checkpoint import EMBEDDING, FINAL_NORM, Checkpoint, norm, projection
-from kernwright.networks.huggingface.rounding import Rounded, rounded
+from kernwright.networks.huggingface.rounding import BLOCK, Rounded, rounded
 from kernwright.operators.testing import sequences
+from kernwright.operators.testing.reference import group_peaks
 
 _ROWS_AT_ONCE = 4096
 
 
 class Reference:
-    """With no `dtype`, the matrices are the checkpoint's own. Otherwise they are rounded as a build rounds them."""
+    """With no `dtype`, the matrices are the checkpoint's own. Otherwise they are rounded as a build rounds them.
 
-    def __init__(self, checkpoint: Checkpoint, dtype: str | None) -> None:
+    With `rounds_rows`, each product's input is rounded to 8 bits in blocks, as Hexagon's kernels round it.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, dtype: str | None, rounds_rows: bool = False) -> None:
+        self._rounds_rows = rounds_rows
         self._checkpoint, self._config, self._dtype = checkpoint, checkpoint.config, dtype
 
     def logits(self, ids: Array, note: Callable[[str, Array], None] = lambda name, values: None) -> Array:
@@ -38,7 +43,7 @@ class Reference:
             gated = noted("gated", gate * np.exp(-np.logaddexp(0, -gate)) * up)
             residual = residual + noted("fed", self._projected(gated, layer, "down"))
             x = noted("normed", self._norm(residual, norm(layer + 1, "input") if layer + 1 < layers else FINAL_NORM))
-        return _product(x, head or self._matrix(self._checkpoint.head))
+        return self._product(x, head or self._matrix(self._checkpoint.head))
 
     def _attention(self, layer: int, x: Array, noted: Callable[[str, Array], Array]) -> Array:
         config, places = self._config, np.arange(len(x))
@@ -62,7 +67,7 @@ class Reference:
         return np.asarray(scaled * self._checkpoint.read(name).astype(np.float32))
 
     def _projected(self, x: Array, layer: int, name: str) -> Array:
-        result = _product(x, self._matrix(projection(layer, name)))
+        result = self._product(x, self._matrix(projection(layer, name)))
         if name in self._config.biased:
             result += self._checkpoint.read(projection(layer, name, "bias")).astype(np.float32)
         return result
@@ -71,7 +76,9 @@ class Reference:
         matrix = self._checkpoint.read(name)
         return rounded(name, matrix, self._dtype) if self._dtype else Rounded(matrix)
 
-
-def _product(x: Array, matrix: Rounded) -> Array:
-    starts = range(0, len(matrix.values), _ROWS_AT_ONCE)
-    return np.hstack([x @ matrix.widened(slice(start, start + _ROWS_AT_ONCE)).T for start in starts])
+    def _product(self, x: Array, matrix: Rounded) -> Array:
+        if self._rounds_rows:
+            steps = np.maximum(group_peaks(x, BLOCK) / 127, np.finfo(np.float32).tiny)
+            x = np.rint(x / steps) * steps
+        starts = range(0, len(matrix.values), _ROWS_AT_ONCE)
+        return np.hstack([x @ matrix.widened(slice(start, start + _ROWS_AT_ONCE)).T for start in starts])

@@ -1,5 +1,6 @@
 """A decoder's text: its tokenizer, and the tokens of its golden test."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from kernwright.networks import samples
 from kernwright.networks.graph import Array, ModelError
 from kernwright.networks.huggingface.config import FILE, read_json
 from kernwright.operators.spec.network import NetworkEntry
+from kernwright.targets import BACKENDS
 
 _TEST_TOKENS = 131
 """So many tokens make a full pass of a prompt, one that is not full, and a single token."""
@@ -50,6 +52,11 @@ def for_test(entry: NetworkEntry, root: Path, vocabulary: int) -> list[Array]:
     if ids.max() >= vocabulary:
         raise ModelError(f"tokenizer.json gives the token {ids.max():,}, and {FILE} has a vocab_size of {vocabulary:,}")
     return [ids]
+
+
+def simulated(entry: NetworkEntry, passes: Sequence[int]) -> int:
+    """Return how many of a test's tokens are run. qemu is slow, so on Hexagon our own text takes each pass once."""
+    return sum(passes) if BACKENDS[entry.target] == "hexagon" and not entry.samples else entry.context
 
 
 def _sample(path: Path, context: int, vocabulary: int) -> Array:

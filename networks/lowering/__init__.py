@@ -21,6 +21,7 @@ from kernwright.networks.lowering.formulas import FORMULAS
 from kernwright.networks.passes.patterns import VIEWS
 from kernwright.networks.refusals import Skipped
 from kernwright.operators.spec.dtypes import BYTES
+from kernwright.targets import BACKENDS
 
 _LOWERINGS: dict[str, Callable[[Lowering, Node], list[Call]]] = {
     **dict.fromkeys(VIEWS, movement.view),
@@ -99,11 +100,11 @@ def _calls(lowering: Lowering, node: Node) -> list[Call]:
 
 
 def _advised(lowering: Lowering, node: Node, reason: str) -> str:
-    """Say what to do about a float node on a chip that has no float products."""
+    """Say what to do about a float node on a chip that does it only in 8 bits."""
     graph, target = lowering.graph, lowering.target
     if not reason.startswith(f"{target} has no kernel") or node.output not in graph.values:
         return reason
-    if "float" not in graph.values[node.output].dtype or lowering.multiplies("float16"):
+    if "float" not in graph.values[node.output].dtype or BACKENDS[target] != "hexagon":
         return reason
     lack = "has no float arithmetic" if not supported_dtypes("elementwise", target) else "has no float kernel for this"
     if any(graph.values[name].dtype in BYTES for name in graph.constants):

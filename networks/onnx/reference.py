@@ -9,7 +9,7 @@ import numpy as np
 
 from kernwright.networks import samples
 from kernwright.networks.graph import Array
-from kernwright.networks.onnx import files, reading, runtime
+from kernwright.networks.onnx import files, nbits, reading, runtime
 from kernwright.operators.spec.network import NetworkEntry
 
 _NUDGE = 2.0**-12
@@ -84,6 +84,19 @@ def rounding_noise(model: files.Model, input_sets: Sequence[Mapping[str, Array]]
             }
             moved = {n: np.asarray(a * rng.uniform(1 - _NUDGE, 1 + _NUDGE), a.dtype) for n, a in scales.items()}
             values = runtime.run(replace(model, weights=model.weights | moved), given, scores)
-            for got, want in ((got, wanted[name].astype(float)) for name, got in values.items() if name not in found):
-                worst = max(worst, float(np.sqrt(np.mean((got - want) ** 2)) / (want.std() or np.inf)))
+            worst = max([worst, *(_drift(got, wanted[name]) for name, got in values.items() if name not in found)])
     return worst
+
+
+def noise_of_rounded_rows(model: files.Model, input_sets: Sequence[Mapping[str, Array]]) -> float:
+    """Return how far onnxruntime's own outputs move if it rounds the inputs of weights in blocks to 8 bits."""
+    rounding = nbits.with_rounded_rows(model)
+    runs = ((runtime.run(rounding, inputs), runtime.run(model, inputs)) for inputs in input_sets)
+    return max(
+        (_drift(got[it], want[it]) for got, want in runs for it in want if want[it].dtype.kind == "f"), default=0
+    )
+
+
+def _drift(got: Array, want: Array) -> float:
+    want = want.astype(float)
+    return float(np.sqrt(np.mean((got - want) ** 2)) / (want.std() or np.inf))

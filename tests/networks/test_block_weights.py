@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 from kernwright.networks.graph import ModelError
 
@@ -45,6 +46,28 @@ def test_the_integers_are_kept(importer, bits, zeros):
 def test_what_float16_cannot_hold_is_multiplied_as_floats(importer, model, keys):
     (entry,) = products(importer.right(nbits(importer, 4, **model), **keys))
     assert "b_scales" not in entry
+
+
+@pytest.mark.parametrize("model", [{"zeros": "fractional"}, {"scale": 1e-6}])
+def test_hexagon_keeps_the_integers_with_scales_of_float32(importer, model):
+    (entry,) = products(importer.right(nbits(importer, 4, **model), "hexagon-v68"))
+    assert (entry["b"].dtype, entry["b_scales"].dtype) == ("int4", "float32")
+
+
+def test_the_tolerance_on_hexagon_follows_what_rounding_the_rows_does(importer):
+    def tolerance(outlier, target):
+        x = RNG.normal(0, 1, (2, 3, 80)).astype(np.float32)
+        x[..., ::32] = outlier
+        compiled = importer.compiled(model, target, {"x": x})
+        return compiled.plan(dict.fromkeys((it.name for it in compiled.kernels), 0)).tolerance
+
+    model = nbits(importer, 8)
+    weights = next(it for it in model.graph.initializer if it.name == "w")
+    values = numpy_helper.to_array(weights).copy()
+    values[..., 0] = 128  # The outliers meet weights of 0, so they only coarsen their groups.
+    weights.CopyFrom(numpy_helper.from_array(values, "w"))
+    assert (tolerance(100, "ascend910b"), tolerance(1, "hexagon-v73")) == (0.01, 0.02)
+    assert 0.2 < tolerance(100, "hexagon-v73") < 0.6
 
 
 def test_reordered_groups_are_refused(importer):

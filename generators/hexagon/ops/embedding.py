@@ -49,7 +49,8 @@ class Embedding(FloatGenerator[OnlyPlan]):
     def write(self, kernel: Kernel, plan: OnlyPlan) -> None:
         (tokens, k), table = self.entry.out.shape, self._layouts["table"]
         kernel.notes.append(f"A token's column is gathered from its strip of {table.strip_bytes:,} B by scalar loads.")
-        span, count = kernel.share(Split.among(self.cores, tokens), "token"), tokens
+        span = kernel.share(Split.among(self.cores, tokens), "token")
+        count: Int = tokens
         if "count" in self.entry:
             count = positions.clamped(kernel, "taken", kernel.arguments["count"][0], tokens)
         with kernel.loop("token", span.end, span.first, pragma=NO_UNROLL) as token:
