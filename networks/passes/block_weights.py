@@ -25,7 +25,10 @@ def with_integers(lowering: Lowering, call: Call) -> Call:
         return call
     zeros = 0 if weights.zero_points is None else weights.zero_points
     is_narrow = not misfit(weights.scales, "float16", varies=False) and np.array_equal(zeros, np.rint(zeros))
-    factors, dtype = {"b_scales": weights.scales, "b_zero_points": weights.zero_points}, "float16" if is_narrow else "float32"
+    factors, dtype = (
+        {"b_scales": weights.scales, "b_zero_points": weights.zero_points},
+        "float16" if is_narrow else "float32",
+    )
     given = {key: Constant(f"{b.name}:{key}", it, dtype) for key, it in factors.items() if it is not None}
     operands = {**call.operands, "b": Constant(b.name, weights.values, weights.dtype), **given}
     packed = replace(call, operands=operands, attrs={**call.attrs, "block_size": weights.block_size})

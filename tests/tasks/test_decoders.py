@@ -3,6 +3,8 @@
 import json
 import runpy
 import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,9 @@ import kernwright
 from kernwright.networks.comparison import difference
 from kernwright.networks.huggingface.checkpoint import Checkpoint
 from kernwright.networks.huggingface.reference import Reference
+from kernwright.runners import toolchain
+from kernwright.runners.hexagon import qemu
+from kernwright.runners.hexagon.compiler import shipped_flags
 from kernwright.runners.network import Network
 from kernwright.tasks.cli import main
 from projects import Project
@@ -85,3 +90,30 @@ def test_new_weights_regenerate_no_kernel_and_a_wrong_call_is_named(project, tmp
     test = runpy.run_path(str(folder / f"test_net_{TARGET}.py"))
     with pytest.raises(AssertionError, match=r"The first to depart from numpy is the node layers\.0\.queries"):
         test["test_net"]()
+
+
+def test_a_plain_c_program_that_links_only_the_bundle_continues_a_prompt_on_hexagon(tmp_path):
+    project, target = Project(tmp_path / "project", []), "hexagon-v73"
+    save_decoder(project.root / "model", **MODEL)
+    entry = {"name": "smollm", "model": "model", "context": 15, "weights": "int4", "targets": [target]}
+    (project.root / "kernels.yaml").write_text(yaml.safe_dump({"networks": [entry]}))
+    project.doit("bundle")
+    assert "No device has confirmed" in project.result(target, "smollm")["details"]["notes"][0]
+    bundle, source = project.build / "bundle" / target, Path(__file__).parents[2] / "examples/continue_prompt.c"
+    for command in (
+        [*toolchain.bundled_clang(), *shipped_flags(target), "-Werror", "-I", bundle / "include", "-c", source],
+        [toolchain.zig(), "ld.lld", "continue_prompt.o", bundle / "libkernels-qemu.a", "-o", "app"],
+    ):
+        subprocess.run(command, cwd=project.root, check=True)
+
+    def run(prompt):
+        given = (bundle / "smollm.weights").read_bytes() + np.int32(prompt).tobytes()
+        done = subprocess.run([*qemu.command(), project.root / "app"], input=given, capture_output=True)
+        return done.returncode, np.frombuffer(done.stdout, np.int32).tolist()
+
+    status, made = run(prompt := [3, 141, 59, 26, 53, 58])
+    logits = Reference(Checkpoint(project.root / "model"), "int4").logits(np.array(prompt + made))[len(prompt) - 1 : -1]
+    assert status == 0 and len(made) == 8 and len(set(made)) > 1
+    assert (logits.max(1) - logits[range(8), made] < 0.1 * logits.std()).all()  # A near tie may go either way.
+    status, made = run(range(14))
+    assert (status, len(made)) == (3, 2)  # The context ends.
