@@ -16,6 +16,7 @@ from kernwright.operators.spec.entry import Entry, Holding, Refusal, Shape
 from kernwright.operators.spec.network import Precision
 from kernwright.schema.entries import Check
 from kernwright.schema.validation import validator_for
+from kernwright.targets import BACKENDS
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,7 @@ class Lowering:
 
     def __init__(self, graph: Graph, options: Options, check: Check) -> None:
         self.graph, self.options, self.target, self._check = graph, options, options.target, check
+        self.is_hexagon = BACKENDS[self.target] == "hexagon"
         self.floats = self._narrow_dtype()
         """The dtype that floats are narrowed to. They all have it until the precision pass has chosen theirs."""
         self.notes: dict[str, None] = {}
@@ -140,9 +142,14 @@ class Lowering:
         return any(dtype in row["a"] for row in supported_dtypes("matmul", self.target))
 
     def _narrow_dtype(self) -> str:
-        """Choose the type that the cube unit multiplies. A bfloat16 model keeps its range where the chip allows."""
+        """Choose the type that products take. A bfloat16 model keeps its range where the chip allows.
+
+        HVX multiplies float32 as fast as float16, so there it serves for an import, and in place of bfloat16.
+        """
         precision = self.options.precision
         if not self.multiplies("float16") or precision == "float32":
+            return "float32"
+        if self.is_hexagon and (self.options.is_import or precision == "bfloat16"):
             return "float32"
         if precision == "mixed":
             uses_bfloat16 = any(value.dtype == "bfloat16" for value in self.graph.values.values())

@@ -12,6 +12,7 @@ from kernwright.networks.lowering import lower, sequences
 from kernwright.networks.passes import (
     attention,
     block_weights,
+    convolutions,
     epilogues,
     folding,
     fusion,
@@ -66,6 +67,7 @@ _REWRITES = (
     leftovers.output_by_table,
     patterns.counted_padding,
     patterns.transposed_factor,
+    convolutions.as_matmul,
 )
 """Each rewrite is tried on every node. One that raises Unsupported has changed nothing."""
 _NAME_LENGTH = 64
@@ -195,7 +197,9 @@ def _rewrite(lowering: Lowering) -> None:
     rewrites = [it for it in _REWRITES if is_signed or it is not quantisation.make_signed]
     if not kernel.supported_dtypes("attention", lowering.target):
         rewrites.remove(attention.recognise)
-    for rewrite in (it for it in rewrites if BACKENDS[lowering.target] == "hexagon" or it not in leftovers.REWRITES):
+    if not lowering.is_hexagon or not lowering.multiplies("float16"):
+        rewrites.remove(convolutions.as_matmul)
+    for rewrite in (it for it in rewrites if lowering.is_hexagon or it not in leftovers.REWRITES):
         for result in [node.output for node in graph.nodes]:
             with suppress(Unsupported):
                 if node := graph.producer(result):

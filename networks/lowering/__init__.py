@@ -21,7 +21,6 @@ from kernwright.networks.lowering.formulas import FORMULAS
 from kernwright.networks.passes.patterns import VIEWS
 from kernwright.networks.refusals import Skipped
 from kernwright.operators.spec.dtypes import BYTES
-from kernwright.targets import BACKENDS
 
 _LOWERINGS: dict[str, Callable[[Lowering, Node], list[Call]]] = {
     **dict.fromkeys(VIEWS, movement.view),
@@ -104,7 +103,7 @@ def _advised(lowering: Lowering, node: Node, reason: str) -> str:
     graph, target = lowering.graph, lowering.target
     if not reason.startswith(f"{target} has no kernel") or node.output not in graph.values:
         return reason
-    if "float" not in graph.values[node.output].dtype or BACKENDS[target] != "hexagon":
+    if "float" not in graph.values[node.output].dtype or not lowering.is_hexagon:
         return reason
     lack = "has no float arithmetic" if not supported_dtypes("elementwise", target) else "has no float kernel for this"
     if any(graph.values[name].dtype in BYTES for name in graph.constants):

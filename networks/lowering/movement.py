@@ -11,7 +11,6 @@ from kernwright.networks.graph import Node, Unsupported, Value, shortest_float32
 from kernwright.networks.lowering.quantised import scaling
 from kernwright.networks.passes.patterns import pad_widths, permutation
 from kernwright.operators.slice import slice_attrs
-from kernwright.targets import BACKENDS
 from kernwright.targets.hexagon import MAX_PIECES
 
 
@@ -106,7 +105,7 @@ def concat(lowering: Lowering, node: Node) -> list[Call]:
     axis, meanings = node.attrs["axis"] % len(out.shape), [*node.quantised, *[None] * len(node.inputs)]
     pieces = list(zip(map(lowering.operand, node.inputs), meanings, strict=False))
     calls: list[Call] = []
-    most = MAX_PIECES if BACKENDS[lowering.target] == "hexagon" else len(ascii_lowercase)
+    most = MAX_PIECES if lowering.is_hexagon else len(ascii_lowercase)
     while pieces:
         now, pieces = pieces[:most], pieces[most:]
         shape = (*out.shape[:axis], sum(piece.shape[axis] for piece, _ in now), *out.shape[axis + 1 :])

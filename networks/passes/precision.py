@@ -97,7 +97,7 @@ class _Policy:
         if not self.is_mixed:
             return self.narrow, f"the entry has `precision: {self.narrow}`"
         if not self._factors.isdisjoint(group):
-            return self.narrow, "it is a factor of a product, which the cube unit computes"
+            return self.narrow, "it is a factor of a product"
         if held := [self._ports[each] for each in group if each in self._ports]:
             return max(held, key=SIZES.__getitem__) if len(set(held)) == 1 else WIDE, "the caller holds it so"
         if not self._cast.isdisjoint(group):
@@ -227,8 +227,8 @@ class _Writer:
         if isinstance(operand, Value):
             return next(iter(self._held[operand.name]))
         own = operand.array.dtype.name
-        # Widening a float16 constant gains nothing on a chip whose floats all go through vector kernels.
-        is_kept = own == self._policy.narrow or (own == "float16" and not self._lowering.multiplies(own))
+        # Widening a float16 constant gains nothing on Hexagon, whose kernels widen it as they load it.
+        is_kept = own == self._policy.narrow or (own == "float16" and self._lowering.is_hexagon)
         return own if is_kept else self._decided(operand.name)
 
     def _result_dtype(self, out: Value) -> str:

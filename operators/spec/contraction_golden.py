@@ -11,12 +11,13 @@ from kernwright.operators.spec.dtypes import integer_range, is_float
 from kernwright.operators.spec.entry import Entry, Tensor
 from kernwright.operators.spec.golden import FurtherInputs, Golden, turns_for
 from kernwright.operators.spec.quantisation import plus, table_sample
+from kernwright.operators.testing.bounds import QFLOAT_SUM
 from kernwright.operators.testing.samples import LEAST_FAR_SHARE
 
-_LONGEST_FLOAT_SUM = 12_288
+_LONGEST_FLOAT_SUM = 32_768
 """The tolerance of a longer sum would hide a lost term, unless most terms are 0."""
-_FLOAT_TERMS_BY_ROOT = 1_250_000
-"""With this over the root of a sum's length as the number of terms that are 1, the tolerance is 0.3 in qfloat."""
+_FLOAT_TERMS_BY_ROOT = 5 * 10**6
+"""With this over the root of a sum's length as the number of terms that are 1, the tolerance is 0.3."""
 _HALF_OVERFLOWS_RARELY = 25_000
 """Sums of this usual size overflow float16 once in a hundred."""
 _STEPS_FOR_A_TERM = 3.5
@@ -79,17 +80,27 @@ def _float_golden(entry: Entry, product: Product) -> Golden:
         doc = "The input and the scales have all their bits, so the input and the weights may be rounded."
         inexact = {x: Golden.sample("terms", entry[x])} | block_weights.samples(entry, w, exact=False)
         further.append(FurtherInputs("inexact_inputs", doc, inexact))
-    elif product.terms > _LONGEST_FLOAT_SUM:
-        period = -(-product.terms * round(sqrt(product.terms)) // _FLOAT_TERMS_BY_ROOT)
-        thinned = {x: f'np.sign(given["{x}"])', w: _thinned(f'np.sign(given["{w}"])', 0, product, period)}
-        doc = "Most terms are 0, so that the error allowed is less than one of the others, which are 1 or -1."
-        further.append(FurtherInputs("sparse_inputs", doc, thinned, turns_for(entry, period, product.lines)))
+    else:
+        further += _sparse_float_inputs(entry, product)
     gain = f" * {abs(slope)}" if abs(slope) > 1 else ""
     errors = [f"bounds.summation(magnitude, {product.terms})", *filter(None, [slack])]
     bound = " + ".join([*(error + gain for error in errors), f'compare.rounding(want, "{entry.out.dtype}")'])
     tolerance = [*product.prepare, widen, f"magnitude = {magnitude}", f"return {bound}"]
     expected, turns = [*product.prepare, widen, *ending], turns_for(entry, 4, entry.out.size)
     return Golden(_float_samples(entry, product), expected, tolerance, turns, further, product.split)
+
+
+def _sparse_float_inputs(entry: Entry, product: Product) -> list[FurtherInputs]:
+    """The error allowed in qfloat is wider, so that needs a sparser set, and needs it for shorter sums."""
+    (x, w), sets = (tensor.name for tensor in entry.operands[:2]), []
+    for name, arithmetic, width in (("sparse_inputs", "", 1), ("sparser_inputs", " in qfloat", QFLOAT_SUM)):
+        if width * product.terms**1.5 > _LONGEST_FLOAT_SUM**1.5:
+            period = -(-width * product.terms * round(sqrt(product.terms)) // _FLOAT_TERMS_BY_ROOT)
+            thinned = {x: f'np.sign(given["{x}"])', w: _thinned(f'np.sign(given["{w}"])', 0, product, period)}
+            doc = f"Most terms are 0, so that the error allowed{arithmetic} is less than one of the others, "
+            doc += "which are 1 or -1."
+            sets.append(FurtherInputs(name, doc, thinned, turns_for(entry, period, product.lines)))
+    return sets
 
 
 def _float_samples(entry: Entry, product: Product) -> dict[str, str]:

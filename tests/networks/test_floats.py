@@ -192,3 +192,17 @@ def test_the_reference_keeps_a_nodes_meaning_under_either_name_of_the_domain(imp
     model.opset_import[0].domain = domain
     onnx.save(model, importer.folder / "named.onnx")
     assert np.allclose(runtime.run(files.load(importer.folder / "named.onnx"), importer.feeds(model))["y"].sum(1), 1)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "w", "expected"),
+    [
+        (IMAGE, "y = Conv(x, w, c)", (4, 6, 1, 1), "convert transpose matmul transpose"),
+        (IMAGE, "y = Conv <strides=[4,4]> (x, w)", (4, 6, 4, 4), "convert transpose gather matmul transpose"),
+        (IMAGE, "t = Conv <pads=[1,0,2,1], strides=[2,1], dilations=[1,2]> (x, w, c) y = Relu(t)", (4, 6, 3, 2), ""),
+        (ROWS, 'y = Conv <auto_pad="SAME_LOWER", strides=[2]> (x, w, c)', (4, 5, 3), ""),
+    ],
+)
+def test_a_float_convolution_on_hexagon_is_a_matmul_of_gathered_windows(importer, inputs, body, w, expected):
+    network = importer.right(importer.model(inputs, body, w=w, c=(4,)), "hexagon-v68")
+    assert ops(network).removesuffix(" convert") == (expected or "convert transpose pad gather matmul transpose")

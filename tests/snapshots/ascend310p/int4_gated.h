@@ -42,7 +42,7 @@ static inline void int4_gated_pack_b(const int8_t* plain, void* packed) {
             for (size_t n0 = 0; n0 < 16; ++n0) {
               for (size_t k0 = 0; k0 < 2; ++k0) {
                 int bits = plain[part * 512 + group * 4096 + pair * 256 + k0 * 128 + half * 64 + n1 * 16 + n0] & 15;
-                if (is_second) *stored++ |= bits << 4;
+                if (is_second) *stored++ ^= bits << 4;
                 else *stored = bits ^ 8;
                 is_second = !is_second;
               }

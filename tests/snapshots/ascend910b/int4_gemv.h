@@ -40,7 +40,7 @@ static inline void int4_gemv_pack_b(const int8_t* plain, void* packed) {
         for (size_t k0 = 0; k0 < 4; ++k0) {
           for (size_t n0 = 0; n0 < 16; ++n0) {
             int bits = plain[part * 256 + group * 2048 + k0 * 64 + n1 * 16 + n0] & 15;
-            if (is_second) *stored++ |= bits << 4;
+            if (is_second) *stored++ ^= bits << 4;
             else *stored = bits;
             is_second = !is_second;
           }

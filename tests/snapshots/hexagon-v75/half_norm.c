@@ -21,12 +21,17 @@ typedef long UnalignedVector __attribute__((vector_size(128), aligned(1)));
 static inline HVX_Vector load_vmemu(const void* from) { return *(const volatile UnalignedVector*)from; }
 
 // Arithmetic on vectors of 32 float32 (sf). HVX computes in qfloat (qf), which has no zero, infinity or NaN, and is
-// normalised only by its conversion to sf. Every factor is therefore an sf. clang drops a conversion that feeds a sum.
+// normalised only by its conversion to sf. Most factors are therefore an sf. clang drops a conversion that feeds a sum.
 #pragma clang diagnostic ignored "-Wunused-function"
 static inline HVX_Vector sf_splat(float x) { return Q6_V_vsplat_R(((union { float x; int bits; }){x}).bits); }
 static inline HVX_Vector qf_to_sf(HVX_Vector x) { return Q6_Vsf_equals_Vqf32(x); }
 static inline HVX_Vector qf_add(HVX_Vector a, HVX_Vector b) { return Q6_Vqf32_vadd_Vqf32Vqf32(a, b); }
+static inline HVX_Vector qf_sub(HVX_Vector a, HVX_Vector b) { return Q6_Vqf32_vsub_Vqf32Vqf32(a, b); }
 static inline HVX_Vector qf_add_sf(HVX_Vector a, HVX_Vector b) { return Q6_Vqf32_vadd_Vqf32Vsf(a, b); }
+// These factors must be close to normalised, since their leading zeros are lost to the product's precision.
+static inline HVX_Vector qf_mul(HVX_Vector a, HVX_Vector b) { return Q6_Vqf32_vmpy_Vqf32Vqf32(a, b); }
+// Multiplies 64 float16 (hf), and returns the even lanes and then the odd ones.
+static inline HVX_VectorPair qf_product_of_halves(HVX_Vector a, HVX_Vector b) { return Q6_Wqf32_vmpy_VhfVhf(a, b); }
 // The operands of all that follow are sf.
 static inline HVX_Vector qf_sum(HVX_Vector a, HVX_Vector b) { return Q6_Vqf32_vadd_VsfVsf(a, b); }
 static inline HVX_Vector qf_difference(HVX_Vector a, HVX_Vector b) { return Q6_Vqf32_vsub_VsfVsf(a, b); }
@@ -46,7 +51,7 @@ static inline HVX_Vector sf_saturate(HVX_Vector x) {
 
 // These take 64 float16 (hf), and return the even lanes and then the odd ones as float32. Infinity counts as 65,536.
 static inline HVX_VectorPair hf_mul(HVX_Vector a, HVX_Vector b) {
-  HVX_VectorPair wide = Q6_Wqf32_vmpy_VhfVhf(a, b);
+  HVX_VectorPair wide = qf_product_of_halves(a, b);
   return Q6_W_vcombine_VV(qf_to_sf(Q6_V_hi_W(wide)), qf_to_sf(Q6_V_lo_W(wide)));
 }
 // The mask clears the last bit that qfloat implies, so that this is exact.
