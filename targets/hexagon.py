@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 VECTOR_BYTES = 128
+ADDRESSABLE_BYTES = 2**31
+"""Addresses have 32 bits, and offsets are signed."""
 MAX_PIECES = 11
-"""With `out`, the workspace and `part`, so many pieces of a concat make the 14 arguments that the runner passes."""
+"""The most pieces that one concat joins."""
 VECTOR_UNITS = 4
 """The units that share a packet's vector instructions: two multiply, one shifts, one permutes, and all add."""
 MAX_PREFETCH_BYTES = 8192

@@ -11,12 +11,11 @@ from kernwright.generators.generator import Code, DtypeRow, Generator
 from kernwright.generators.hexagon.builder import Kernel
 from kernwright.generators.plans import Plan
 from kernwright.operators.spec.entry import Entry, Refusal, Tensor
-from kernwright.targets.hexagon import CHIPS, VECTOR_BYTES, Chip
+from kernwright.targets.hexagon import ADDRESSABLE_BYTES, CHIPS, VECTOR_BYTES, Chip
 from kernwright.targets.layouts.base import Layout, Plain
 from kernwright.targets.layouts.hexagon import NHWC
 
 MOST_WORKSPACE = 1 << 30
-_ADDRESSABLE_BYTES = 2**31
 _PACKED_TYPES = "KERNWRIGHT_PACKED_TYPES"
 
 
@@ -43,7 +42,7 @@ class HexagonGenerator(Generator[Plan]):
 
     def __init__(self, entry: Entry) -> None:
         super().__init__(entry)
-        if (total := sum(tensor.nbytes for tensor in entry.tensors)) >= _ADDRESSABLE_BYTES:
+        if (total := sum(tensor.nbytes for tensor in entry.tensors)) >= ADDRESSABLE_BYTES:
             message = f"the tensors take {total:,} bytes together; with 32-bit addresses they must stay under 2 GiB"
             raise Refusal(("shapes",), message)
 

@@ -38,6 +38,7 @@ from kernwright.operators.spec.network import (
     Stage,
 )
 from kernwright.targets import BACKENDS
+from kernwright.targets.hexagon import ADDRESSABLE_BYTES
 from kernwright.targets.layouts.base import Layout
 
 _USUAL_CONTEXT = 2048
@@ -79,6 +80,12 @@ class CompiledDecoder:
         self._entries = {id(call): self._checked(call) for stages in self._passes.values() for call in _calls(stages)}
         self.kernels = list({it.name: it for it in self._entries.values()}.values())
         self.files = [*self._checkpoint.files, *(root / name for name in entry.samples)]
+        nbytes = self._constants[1] + self._cache_bytes * len(_CACHES) * len(config.windows)
+        if self._is_hexagon and nbytes >= ADDRESSABLE_BYTES:
+            message = (
+                f"the weights and the cache take {nbytes:,} bytes; with 32-bit addresses they must stay under 2 GiB"
+            )
+            raise ModelError(f"{message}, so use narrower `weights` or a shorter `context`")
         self._tests = tokens.for_test(self._entry, root, config.vocabulary)
 
     def plan(self, workspace_bytes: Mapping[str, int]) -> NetworkPlan:

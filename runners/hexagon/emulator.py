@@ -22,8 +22,8 @@ SECONDS = 20
 """The processor time that one call may take. It gets as much again for each 2 MiB of its arguments."""
 _FLOAT_SLOWDOWN = 10
 """A kernel that holds float gets so many times as long."""
-_MAX_BUFFERS = 16
-_MAX_ARGUMENTS = 14
+_MAX_ARGUMENTS = _MAX_BUFFERS = 36
+"""An entry may have 32 operands. `out`, the workspace and VTCM follow, and then `part` or the stack."""
 _PATH_BYTES = 4096
 _GUARD_BYTES = 16 << 20
 _TRACE_UNWRITTEN = 2
@@ -110,7 +110,7 @@ def _write_request(file: IO[bytes], setup: CallSetup, trace: Path, part: int | N
     if len(arguments) > _MAX_ARGUMENTS:
         raise ValueError(f"a Hexagon kernel takes at most {_MAX_ARGUMENTS} arguments, not {len(arguments)}")
     buffers = [(region.data.size, region.role != "input") for region in setup.regions]
-    words: list[int] = [part is not None, setup.against_upper_guard, len(buffers)]
+    words: list[int] = [part is not None, setup.against_upper_guard, len(arguments), len(buffers)]
     for pairs, room in ((buffers, _MAX_BUFFERS), (arguments, _MAX_ARGUMENTS)):
         words += [word for pair in pairs for word in pair] + [0, 0] * (room - len(pairs))
     file.write(np.array(words, "<u4").tobytes() + os.fsencode(trace).ljust(_PATH_BYTES, b"\0"))

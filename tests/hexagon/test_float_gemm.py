@@ -97,6 +97,12 @@ def test_any_embedding(data, target, dtype, block_size, has_zero_points):
     verify(embedding(*shape, dtype, target, block_size, has_zero_points, *form, **attrs))
 
 
+def test_an_epilogue_may_have_as_many_operands_as_any_entry():
+    further = {f"y{number}": [70] for number in range(29)}
+    attrs = {"epilogue": " + ".join(["acc", *further]), "cores": 2, "memory": "vtcm"}
+    verify(product(1, 32, 70, target=V73, shapes=further, **attrs))
+
+
 def test_a_tall_matrix_is_taken_in_bands_with_a_short_last_tile():
     verify(product(23, 40, 70, target=V73, cores=2), {"tile_rows": 4, "band": 12, "slices": 1})
 

@@ -117,6 +117,20 @@ def test_an_entry_that_does_not_suit_its_model_is_refused(tmp_path, keys, messag
         compile_model(NetworkEntry("net", "ascend910", **keys), tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("target", "keys", "message"),
+    [
+        ("hexagon-v66", {}, "v66 has no vector float"),
+        ("hexagon-v73", {"weights": "bfloat16"}, "a decoder with `weights: bfloat16`"),
+        ("hexagon-v73", {"context": 2**20}, "with 32-bit addresses they must stay under 2 GiB"),
+    ],
+)
+def test_a_decoder_that_hexagon_cannot_hold_is_refused(tmp_path, target, keys, message):
+    save_decoder(tmp_path / "m", num_hidden_layers=17)
+    with pytest.raises(ModelError, match=re.escape(message)):
+        compile_model(NetworkEntry("net", target, "m", **keys), tmp_path)
+
+
 @pytest.mark.parametrize("bits", [4, 8])
 def test_no_block_is_rounded_worse_than_llama_cpp_rounds_it(bits):
     rng, half = np.random.default_rng(0), 2 ** (bits - 1)

@@ -7,22 +7,18 @@
 
   .text
 
-// uint32_t __kernwright_call(entry, arguments[14], stack_top): returns the packets that `entry` executes.
-// It runs on its own stack, whose garbage also fills the vector registers.
+// uint32_t __kernwright_call(entry, arguments[6], stack_top, stack_pointer): returns the packets that `entry` executes.
+// It runs on its own stack, which holds any further arguments, and whose garbage also fills the vector registers.
   .globl __kernwright_call
 __kernwright_call:
   allocframe(#8)
   memd(r29 + #0) = r17:16
   r17 = r0
   r28 = r1
+  r29 = r3
 .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31
   r3 = add(r2, #-128 * (\n + 2))
   v\n = vmem(r3 + #0)
-.endr
-  r29 = add(r2, #-32)
-.irp n, 0,1,2,3,4,5,6,7
-  r0 = memw(r28 + #24 + 4 * \n)
-  memw(r29 + #4 * \n) = r0
 .endr
 .irp n, 0,1,2,3,4,5
   r\n = memw(r28 + #4 * \n)

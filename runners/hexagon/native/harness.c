@@ -1,8 +1,9 @@
 // Calls a kernel under qemu-hexagon. For each request and its buffers on stdin, it writes a report and buffers.
 #include "harness.h"
 
-#define MAX_BUFFERS 16
-#define MAX_ARGUMENTS 14
+#define MAX_BUFFERS 36
+#define MAX_ARGUMENTS 36
+#define IN_REGISTERS 6
 #define PAGE 0x10000u
 #define GUARD 0x1000000u
 
@@ -12,6 +13,7 @@ enum { SIGBUS = 7, SIGSEGV = 11, SA_SIGINFO = 4, SA_ONSTACK = 0x08000000 };
 static struct {
   uint32_t is_part;
   uint32_t against_upper_guard;  // a buffer is shorter than its pages, so it touches only one guard at a time
+  uint32_t arguments;
   uint32_t buffers;              // the last is the kernel's stack
   struct { uint32_t bytes, writable; } buffer[MAX_BUFFERS];
   struct { uint32_t is_buffer, value; } argument[MAX_ARGUMENTS];
@@ -27,7 +29,7 @@ static uint32_t reserved[MAX_BUFFERS];  // where each buffer's lower guard start
 
 extern char __kernwright_stubs_end[], __kernwright_globals[], __kernwright_globals_end[];
 void __kernwright_whole(void), __kernwright_part(void);
-uint32_t __kernwright_call(void (*entry)(void), const uint32_t* arguments, uint32_t stack_top);
+uint32_t __kernwright_call(void (*entry)(void), const uint32_t* arguments, uint32_t stack_top, uint32_t* stack_pointer);
 
 static void transfer(uint32_t call, uint32_t address, uint32_t bytes) {
   while (bytes) {
@@ -107,7 +109,11 @@ static void serve(void) {
   __kernwright_model_packets = __kernwright_half_aligned = 0;
   __kernwright_open_trace(request.trace);
   uint32_t stack = request.buffers - 1, stack_top = report.address[stack] + request.buffer[stack].bytes;
-  uint32_t packets = __kernwright_call(request.is_part ? __kernwright_part : __kernwright_whole, arguments, stack_top);
+  uint32_t on_stack = request.arguments > IN_REGISTERS + 8 ? (request.arguments - IN_REGISTERS + 1) & -2 : 8;
+  volatile uint32_t* further = (uint32_t*)stack_top - on_stack;
+  for (uint32_t i = 0; i < on_stack; ++i) further[i] = arguments[IN_REGISTERS + i];
+  void (*entry)(void) = request.is_part ? __kernwright_part : __kernwright_whole;
+  uint32_t packets = __kernwright_call(entry, arguments, stack_top, (uint32_t*)further);
   report.packets = packets - __kernwright_model_packets;
   __kernwright_require_idle_dma();
   __kernwright_close_trace();
