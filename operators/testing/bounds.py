@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kernwright.operators.spec.expression_types import multiplied_exponent
-from kernwright.operators.testing import compare, reference
+from kernwright.operators.testing import compare, reference, samples
 from kernwright.operators.testing.compare import Array
 
 UNIT = 2.0**-24
@@ -328,17 +328,17 @@ def summation(magnitude: Array, terms: int) -> Array:
 def of_groups(x: Array, weights: Array, half: int, block_size: int, scales: Array, zeros: Array | float = 0) -> Array:
     """The further error of `x @ weights` on Hexagon, which rounds each group of `x` to 127 steps. Elsewhere it is 0.
 
-    The roundings are independent and even, so seven deviations of their sum are allowed. A group that is whole steps
-    already has none. The sum of a group is not normalised, so it has the error of the largest that its integers, which
-    reach -`half`, could give.
+    The roundings are independent and even, so seven deviations of their sum are allowed. A step has 11 bits, and a
+    group that is whole steps already has none. The sum of a group is not normalised, so it has the error of the largest
+    that its integers, which reach -`half`, could give.
     """
     if not _IS_QFLOAT.get():
         return np.zeros(())
     group, k = gcd(block_size, 32), len(weights)
     peaks = reference.group_peaks(x, group)
-    steps = peaks / 127
-    steps *= reference.group_peaks(x - np.rint(x / np.maximum(steps, TINY)) * steps, group) > UNIT * peaks
-    rounding = np.minimum(steps @ np.abs(weights) * 0.501, 7 * np.sqrt(np.square(steps) @ np.square(weights) / 12))
+    steps = samples.shortened(peaks / 127, 11).astype(float)
+    steps *= reference.group_peaks(x - np.rint(x / np.maximum(steps, TINY)) * steps, group) > 0
+    rounding = np.minimum(steps @ np.abs(weights) * 0.51, 7 * np.sqrt(np.square(steps) @ np.square(weights) / 12))
     reach = np.atleast_2d(np.abs(scales.astype(float)) * (half + np.abs(zeros, dtype=float)))
     starts = np.arange(0, k, group)
     largest = 32 * peaks[..., starts] @ reach[starts // (block_size or k)]

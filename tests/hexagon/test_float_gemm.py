@@ -103,6 +103,10 @@ def test_an_epilogue_may_have_as_many_operands_as_any_entry():
     verify(product(1, 32, 70, target=V73, shapes=further, **attrs))
 
 
+def test_a_group_of_one_value_is_rounded_by_its_step():
+    verify(product(1, 1, 60, target=V73, out="float32"))
+
+
 def test_a_tall_matrix_is_taken_in_bands_with_a_short_last_tile():
     verify(product(23, 40, 70, target=V73, cores=2), {"tile_rows": 4, "band": 12, "slices": 1})
 

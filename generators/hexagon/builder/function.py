@@ -32,6 +32,8 @@ class Function(CodeBuilder):
     """
 
     integer_type, compact, records_uses = "int", True, True
+    keeps_calls = False
+    """Whether subroutines stay out of line. Inlined ones each keep their own room on the stack for spills."""
 
     def __init__(
         self, name: str, purpose: str = "", result: str = VOID, always_inline: bool = False, noinline: bool = False
@@ -68,7 +70,7 @@ class Function(CodeBuilder):
     @contextmanager
     def subroutine(self, name: str, purpose: str = "", always_inline: bool = False) -> Iterator[Function]:
         """Build a function and call it here. Its `take_` methods declare a parameter and pass its argument at once."""
-        yield (function := Function(name, purpose, VOID, always_inline))
+        yield (function := Function(name, purpose, VOID, always_inline, self.keeps_calls and not always_inline))
         self.do(function(*function._arguments))
 
     def take_input(self, name: str, argument: Pointer, restrict: bool = False) -> Pointer:

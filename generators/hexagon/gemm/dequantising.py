@@ -62,6 +62,7 @@ class Dequantising(HexagonGenerator[Any]):
         return plans
 
     def write(self, kernel: Kernel, plan: Any) -> None:
+        kernel.keeps_calls = True
         sums = kernel.allocate("all_sums", self.entry.out.size, "int32_t")
         with kernel.with_arguments({"out": sums}), kernel.block():
             self._product.write(kernel, plan)
