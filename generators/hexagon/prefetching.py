@@ -37,6 +37,10 @@ class Prefetcher:
         """Request whichever of the range's first `nbytes` have not been requested."""
         f.do(helpers.prefetch_until(self.address, nbytes))
 
+    def rewind(self, f: Function, nbytes: Int) -> None:
+        """Forget the requests from that byte on, so that they are made again."""
+        f.line(f"{str(self.address).removeprefix('&')}.requested = {text_of(nbytes)};", self.address, nbytes)
+
     def passed_to(self, f: Function, name: str) -> "Prefetcher":
         return Prefetcher(f.take_value(name, self.address))
 

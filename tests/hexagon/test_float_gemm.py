@@ -1,5 +1,7 @@
 """Products with a float result: float weights, weights in blocks, and 8-bit products with an epilogue."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -108,7 +110,14 @@ def test_a_group_of_one_value_is_rounded_by_its_step():
 
 
 def test_a_tall_matrix_is_taken_in_bands_with_a_short_last_tile():
-    verify(product(23, 40, 70, target=V73, cores=2), {"tile_rows": 4, "band": 12, "slices": 1})
+    entry, plan = product(23, 40, 70, target=V73, cores=2), {"tile_rows": 4, "band": 8, "slices": 2}
+    assert json.loads(kernel.generate(entry, plan)["subject.json"])["plan"] == plan
+    verify(entry, plan)
+
+
+def test_a_strip_that_does_not_stay_in_l2_is_requested_for_each_tile():
+    timing = verify(product(5, 20_000, 64, "int8", V73))._details["timing"]
+    assert timing["loaded_bytes"] < timing["prefetched_bytes"] / 8
 
 
 @pytest.mark.parametrize("dtype", ["float16", "int4", "int8"])

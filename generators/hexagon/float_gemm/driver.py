@@ -62,11 +62,9 @@ class FloatMatmul(HexagonGenerator[FloatGemmTiling]):
         layouts, sizes = layouts_of(self.entry, "b", self.entry.attrs["trans_b"]), self._sizes
         strides = (1, sizes.m) if self.entry.attrs["trans_a"] else (sizes.k, 1)
         values = layouts["b"]
-        return (
-            FloatMicrokernel(values, *strides)
-            if isinstance(values, FloatStrips)
-            else GroupMicrokernel(layouts, *strides)
-        )
+        if isinstance(values, FloatStrips):
+            return FloatMicrokernel(values, *strides)
+        return GroupMicrokernel(layouts, *strides)
 
     @property
     def _halves(self) -> int:
@@ -100,6 +98,12 @@ class FloatMatmul(HexagonGenerator[FloatGemmTiling]):
             message = f"its strips take {nbytes:,} bytes of VTCM, and {self.entry.target} has {self.chip.vtcm_bytes:,}"
             raise Refusal(("attrs", "memory"), f"{message}; use fewer cores, or `memory: ddr`")
         return tilings
+
+    def is_legal(self, plan: FloatGemmTiling) -> bool:
+        fits = 1 <= plan.tile_rows <= min(self._sizes.m, self._microkernel.most_rows, plan.band)
+        if not (fits and plan.band % plan.tile_rows == 0 and 1 <= plan.slices <= self._strips):
+            return False
+        return self.build(plan).bytes_in("workspace") <= MOST_WORKSPACE
 
     def _tilings(self) -> Iterator[FloatGemmTiling]:
         """The bands of all parts fit in a third of L2."""

@@ -24,6 +24,7 @@ class Tiles:
 
     def multiply(self, sums: Pointer, rows: Int, strip: Strip) -> None:
         def call(row: Int, height: int) -> None:
+            self._weights.before_later_tile(strip, row > 0)
             a, ahead = self._a + row * self._microkernel.row_pitch, (it.address for it in self._weights.ahead.values())
             self._k.do(self._functions[height](sums + row * STRIP, a, *strip.start.values(), *ahead, strip.position))
 

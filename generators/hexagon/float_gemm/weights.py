@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from kernwright.generators.common.index import Int, bounded, ceil_div, grouped
+from kernwright.generators.common.index import Int, Test, bounded, ceil_div, grouped
 from kernwright.generators.hexagon import helpers
 from kernwright.generators.hexagon.builder import VECTOR, Function, Kernel, Pointer, Span, minimum, vectors
 from kernwright.generators.hexagon.builder.function import NO_UNROLL
@@ -12,6 +12,7 @@ from kernwright.generators.hexagon.float_gemm import packing
 from kernwright.generators.hexagon.float_gemm.microkernel import Microkernel
 from kernwright.generators.hexagon.prefetching import LEAD, Prefetcher, fetch_now, fetch_rows_now
 from kernwright.targets.hexagon import MAX_PREFETCH_BYTES, VECTOR_BYTES, Chip
+from kernwright.targets.hexagon_timing import L2_BYTES
 from kernwright.targets.layouts.hexagon_floats import STRIP
 
 
@@ -55,6 +56,13 @@ class Weights:
     def strip_of(self, panel: Panel, half: int) -> Strip:
         start = {name: it + half * self.strip_vectors[name] for name, it in panel.start.items()}
         return Strip(grouped(panel.number - self._span.first) * self.halves + half, start)
+
+    def before_later_tile(self, strip: Strip, is_later: Test) -> None:
+        """If L2 cannot keep the strips of all parts, each tile requests its strip again."""
+        if self.ahead and self._layout.strip_bytes * self._k.parts > L2_BYTES // 2:
+            with self._k.when(is_later):
+                for name, each in self.ahead.items():
+                    each.rewind(self._k, strip.position * self.strip_vectors[name] * VECTOR_BYTES)
 
     def _arrived(self, number: Int) -> Mapping[str, Pointer]:
         return self._packed(number)

@@ -158,6 +158,7 @@ static inline HVX_Vector hf_narrow(HVX_Vector even, HVX_Vector odd) {
 }
 
 // Weights are stored plus 128, so each result gains 128 times the sum of its row. This finds that.
+__attribute__((noinline))
 static inline void sum_rows(const uint8_t* restrict rows, int32_t* restrict sums) {
   const HVX_Vector last_factors = Q6_Vb_vsplat_R(128);
   const uint8_t* row0 = rows;
@@ -174,6 +175,7 @@ static inline void sum_rows(const uint8_t* restrict rows, int32_t* restrict sums
 }
 
 // Computes 4 rows by 32 columns of the result.
+__attribute__((noinline))
 static inline void microkernel_4x32(const uint8_t* a, const HVX_Vector* w, const int32_t* sums, int32_t* out) {
   const HVX_Vector* w0 = w;
   const HVX_Vector correction0 = Q6_V_vsplat_R(sums[0]);
