@@ -99,12 +99,12 @@ def dequantising(entry: Entry, weights: str, transposed: bool) -> list[str]:
     return [f"{weights} = reference.dequantised({entry.attrs['block_size']}, {', '.join(names)})"]
 
 
-def slack(entry: Entry, x: str, weights: str) -> str:
-    """Return the error that a product may have because it rounds each weight once, or its input to 8 bits."""
+def slack(entry: Entry, x: str, weights: str) -> list[str]:
+    """Return statements for `slack`, the error that a product may have because it rounds its weights or its input."""
     given, half = companions(entry, weights), -integer_range(entry[weights].dtype)[0]
     factors = ", ".join(it.name + ".T" * entry.attrs["trans_b"] for it in given)
     in_groups = f"bounds.of_groups({x}, {weights}, {half}, {entry.attrs['block_size']}, {factors})"
-    return f'abs({x}) @ abs({weights} - {weights}.astype("{given[0].dtype}")) + {in_groups}'
+    return [f'slack = abs({x}) @ abs({weights} - {weights}.astype("{given[0].dtype}"))', f"slack += {in_groups}"]
 
 
 def in_steps(entry: Entry, drawn: str) -> str:

@@ -62,7 +62,7 @@ def _float_golden(entry: Entry, product: Product) -> Golden:
         total += f" + bias{product.per_channel}"
         magnitude += f" + abs(bias{product.per_channel})"
     scales = block_weights.companions(entry, w)[:1]
-    slack = block_weights.slack(entry, x, w) if scales else ""
+    slack = block_weights.slack(entry, x, w) if scales else []
     if entry.attrs.get("epilogue"):
         bodies = epilogue_golden.bodies(entry, [*product.prepare, widen], total, magnitude, product.terms, slack)
         inputs, wider = _epilogue_samples(entry, product)
@@ -83,9 +83,9 @@ def _float_golden(entry: Entry, product: Product) -> Golden:
     else:
         further += _sparse_float_inputs(entry, product)
     gain = f" * {abs(slope)}" if abs(slope) > 1 else ""
-    errors = [f"bounds.summation(magnitude, {product.terms})", *filter(None, [slack])]
+    errors = [f"bounds.summation(magnitude, {product.terms})", *["slack"] * bool(slack)]
     bound = " + ".join([*(error + gain for error in errors), f'compare.rounding(want, "{entry.out.dtype}")'])
-    tolerance = [*product.prepare, widen, f"magnitude = {magnitude}", f"return {bound}"]
+    tolerance = [*product.prepare, widen, f"magnitude = {magnitude}", *slack, f"return {bound}"]
     expected, turns = [*product.prepare, widen, *ending], turns_for(entry, 4, entry.out.size)
     return Golden(_float_samples(entry, product), expected, tolerance, turns, further, product.split)
 

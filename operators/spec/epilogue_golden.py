@@ -37,15 +37,15 @@ def sampling(entry: Entry) -> Sampling:
 
 
 def bodies(
-    entry: Entry, before: Sequence[str], acc: str, magnitude: str, terms: int, slack: str = ""
+    entry: Entry, before: Sequence[str], acc: str, magnitude: str, terms: int, slack: Sequence[str] = ()
 ) -> tuple[list[str], list[str]]:
     """Return the bodies of `expected` and `tolerance`.
 
-    After `before`, `acc` is a sum of `terms` float32 values, whose own errors add up to `slack`.
+    After `before`, `acc` is a sum of `terms` float32 values, whose own errors the statements `slack` add up.
     """
     tree, names = tree_of(entry), [tensor.name for tensor in further_operands(entry.tensors)]
     expected = [f"{ACC} = {acc}", *(f"{name} = {name}.astype(float)" for name in names)]
-    tolerance = [f"{ACC} = bounds.summed({acc}, {magnitude}, {terms}{f', {slack}' * bool(slack)})"]
+    tolerance = [*slack, f"{ACC} = bounds.summed({acc}, {magnitude}, {terms}{', slack' * bool(slack)})"]
     tolerance += [f"{name} = bounds.exact({name})" for name in names]
     if entry.attrs.get("gated"):
         expected.append(f"gate, up = np.split({ACC}, 2, axis=-1)")

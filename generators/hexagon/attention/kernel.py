@@ -15,7 +15,7 @@ from kernwright.generators.hexagon.builder import VECTOR, Function, Kernel, Poin
 from kernwright.generators.hexagon.builder.function import NO_UNROLL
 from kernwright.generators.hexagon.builder.values import maximum
 from kernwright.generators.hexagon.float_gemm import packing
-from kernwright.generators.hexagon.float_gemm.floats import accumulate, sides_of
+from kernwright.generators.hexagon.float_gemm.floats import accumulate, sides_of, unrolling
 from kernwright.generators.hexagon.float_gemm.microkernel import store_sums, zeroed_sums
 from kernwright.generators.hexagon.formula.elements import Elements, each_step
 from kernwright.generators.hexagon.prefetching import fetch_rows_now
@@ -153,7 +153,7 @@ class AttentionKernel:
         to, a = f.pointer("sums", "float", True, VECTOR_BYTES), f.pointer("a", self._queries.readonly.element)
         strip, terms = f.pointer("strip", f"const {VECTOR}", align=VECTOR_BYTES), f.integer("terms", -(2**30))
         sums = zeroed_sums(f, self._height, sides_of(columns))
-        with f.when(terms > 0), f.repeat("left", terms, NO_UNROLL):
+        with f.when(terms > 0), f.repeat("left", terms, unrolling(sums)):
             accumulate(f, sums, a, pitch, 1, strip)
         store_sums(f, to, sums_pitch, sums)
         return f

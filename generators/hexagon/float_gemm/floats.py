@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from kernwright.generators.common.index import Int, ceil_div
 from kernwright.generators.hexagon import helpers, isa, qfloat
 from kernwright.generators.hexagon.builder import Function, Kernel, Pointer, Value
+from kernwright.generators.hexagon.builder.function import NO_UNROLL
 from kernwright.generators.hexagon.float_gemm.microkernel import KLoop, Microkernel, zeroed_sums
 from kernwright.targets.layouts.hexagon import LANES
 from kernwright.targets.layouts.hexagon_floats import FloatStrips
@@ -31,13 +32,18 @@ class FloatMicrokernel(Microkernel):
         self, f: Function, rows: int, a: Pointer, strip: Mapping[str, Pointer], along_k: KLoop
     ) -> list[list[Value]]:
         sums = zeroed_sums(f, rows, self._sides)
-        with along_k():
+        with along_k(unrolling(sums)):
             accumulate(f, sums, a, self.row_pitch, self._step, strip["b"])
         return sums
 
 
 def sides_of(columns: int) -> int:
     return min(2, ceil_div(columns, LANES))
+
+
+def unrolling(sums: list[list[Value]]) -> str:
+    """Return the loop's pragma. With few sums, clang's pipelining spends packets on moves unless it has more to do."""
+    return "unroll 4" if len(sums) * len(sums[0]) <= 2 else NO_UNROLL
 
 
 def accumulate(f: Function, sums: list[list[Value]], a: Pointer, pitch: int, step: int, strip: Pointer) -> None:

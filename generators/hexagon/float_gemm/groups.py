@@ -9,7 +9,7 @@ from kernwright.generators.common.index import Int, ceil_div, high, round_up
 from kernwright.generators.hexagon import helpers, isa, qfloat
 from kernwright.generators.hexagon.builder import VECTOR, Function, Kernel, Pointer, Value
 from kernwright.generators.hexagon.builder.function import NO_UNROLL
-from kernwright.generators.hexagon.builder.values import binary, hexadecimal
+from kernwright.generators.hexagon.builder.values import INT, binary, hexadecimal
 from kernwright.generators.hexagon.float_gemm.microkernel import KLoop, Microkernel, zeroed_sums
 from kernwright.generators.hexagon.formula.elements import each_step
 from kernwright.operators.spec import block_weights
@@ -23,6 +23,7 @@ _AT_ONCE = 128
 _SHIFTS = {"int4": 16, "int8": 12}
 """These bring the largest sum of a group to the top of a word."""
 _QUANTISING_PACKETS = 60
+_INT4_REMARK = "The low nibbles give the left side's sum, and whole bytes give that plus 16 times the right side's."
 _VRMPY = isa.dot_product("uint8", "int8", by_scalar=True).instruction
 
 
@@ -81,8 +82,11 @@ class GroupMicrokernel(Microkernel):
             loaded.append(isa.vand_predicate(isa.vsetq(nbytes), vector) if 0 < nbytes < VECTOR_BYTES else vector)
         dealt = (isa.vdeal(second, first, -4) for first, second in zip(loaded[::2], loaded[1::2], strict=True))
         first, second = map(f.constant, ("first", "second"), map(qfloat.widen, loaded) if x.itemsize == 2 else dealt)
-        form = self._values.group, 4 if self._is_int4 else 8, _SHIFTS[self._values.dtype], int(self._is_half)
-        groups = f.constant("groups", qfloat.quantise(first, second, *form))
+        form = {"group": self._values.group, "weight_bits": 4 if self._is_int4 else 8}
+        form |= {"shift": _SHIFTS[self._values.dtype], "is_half": int(self._is_half)}
+        groups = f.constant(
+            "groups", qfloat.quantise(first, second, *(Value(f"/*{k}*/ {v}", INT) for k, v in form.items()))
+        )
         f.assign(to[0], isa.lo(groups))
         f.assign(to[1], isa.hi(groups))
 
@@ -90,8 +94,12 @@ class GroupMicrokernel(Microkernel):
         self, f: Function, rows: int, a: Pointer, strip: Mapping[str, Pointer], along_k: KLoop
     ) -> list[list[Value]]:
         sums, group, sides = zeroed_sums(f, rows), self._values.group, 1 if self._is_half else 2
-        with along_k():
+        with along_k(NO_UNROLL):
+            f.comment(_INT4_REMARK if self._is_int4 else "The exact sums of a group, for the left side and the right.")
             exact = self._exact_sums(f, rows, helpers.as_scalars(a, 8), strip["b"])
+            f.comment(
+                "Shifted and added to its start, a sum is a qfloat. The scales and the rest of the step multiply it."
+            )
             scales = [f.constant(f"scales{side}", strip["b_scales"][side]) for side in range(sides)]
             offsets: Sequence[Value] = ()
             if zeros := strip.get("b_zero_points"):
@@ -112,10 +120,7 @@ class GroupMicrokernel(Microkernel):
         return sums
 
     def _exact_sums(self, f: Function, rows: int, a: Pointer, w: Pointer) -> list[list[tuple[Value, int]]]:
-        """Return each row's sums over a group, with the shift that each needs.
-
-        Whole bytes of int4 give the left side's sum plus 16 times the right side's, so only one nibble is masked out.
-        """
+        """Return each row's sums over a group, with the shift that each needs."""
         names = ("low", "both") if self._is_int4 else ("first", "second")
         sums, shift = list[list[Value]](), _SHIFTS[self._values.dtype]
         for word in range(self._values.group // WORD_BYTES):

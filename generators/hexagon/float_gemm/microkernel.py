@@ -10,8 +10,8 @@ from kernwright.generators.hexagon.builder import Function, Kernel, Pointer, Val
 from kernwright.targets.layouts.hexagon import LANES
 from kernwright.targets.layouts.hexagon_floats import FloatStrips, GroupStrips
 
-KLoop = Callable[[], AbstractContextManager[None]]
-"""This opens the loop along the sum. Its body moves its own pointers."""
+KLoop = Callable[[str], AbstractContextManager[None]]
+"""Given a pragma, this opens the loop along the sum. Its body moves its own pointers."""
 
 
 class Microkernel(ABC):

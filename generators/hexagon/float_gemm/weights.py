@@ -72,7 +72,7 @@ class Weights:
         return {name: self._k.arguments[name].cast(VECTOR) + strip * size for name, size in self.strip_vectors.items()}
 
     @contextmanager
-    def along_k(self, f: Function, ahead: Mapping[str, Prefetcher], strip: Int) -> Iterator[None]:
+    def along_k(self, f: Function, ahead: Mapping[str, Prefetcher], strip: Int, pragma: str) -> Iterator[None]:
         """Open a tile's loop, in pieces between which the requests lie. `strip` counts from the job's first."""
         pieces = ceil_div(self._layout.strip_bytes, MAX_PREFETCH_BYTES) if ahead else 1
         trips = ceil_div(self._trips, pieces)
@@ -82,7 +82,7 @@ class Weights:
                 lead = LEAD * nbytes // self._layout.strip_bytes
                 each.until(f, strip * nbytes + (done + trips) * (nbytes // self._trips) + lead)
             count = minimum(bounded(self._trips - done, 1), trips) if self._trips % trips else trips
-            with f.repeat("left", count, NO_UNROLL):
+            with f.repeat("left", count, pragma):
                 yield
 
 
