@@ -97,7 +97,7 @@ def test_a_plain_c_program_that_links_only_the_bundle_continues_a_prompt_on_hexa
     save_decoder(project.root / "model", **MODEL)
     entry = {"name": "smollm", "model": "model", "context": 15, "weights": "int4", "targets": [target]}
     (project.root / "kernels.yaml").write_text(yaml.safe_dump({"networks": [entry]}))
-    project.doit("bundle")
+    assert "warning" not in project.doit("bundle")
     assert "No device has confirmed" in project.result(target, "smollm")["details"]["notes"][0]
     bundle, source = project.build / "bundle" / target, Path(__file__).parents[2] / "examples/continue_prompt.c"
     for command in (

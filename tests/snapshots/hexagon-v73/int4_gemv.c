@@ -216,14 +216,16 @@ static inline void quantise_row(HVX_Vector* restrict to, const uint16_t* x) {
   for (int k = 0; k < 512; k += 128) {
     const HVX_VectorPair first = hf_widen(load(x + k));
     const HVX_VectorPair second = hf_widen(load(x + k + 64));
-    const HVX_VectorPair groups = sf_quantise(first, second, 32, 4, 16, 1);
+    const HVX_VectorPair groups = sf_quantise(first, second, /*group*/ 32, /*weight_bits*/ 4, /*shift*/ 16,
+        /*is_half*/ 1);
     to[k / 128 * 2] = Q6_V_lo_W(groups);
     to[k / 128 * 2 + 1] = Q6_V_hi_W(groups);
   }
   // The last 64 of 576.
   const HVX_VectorPair first = hf_widen(load(x + 512));
   const HVX_VectorPair second = hf_widen(Q6_V_vzero());
-  const HVX_VectorPair groups = sf_quantise(first, second, 32, 4, 16, 1);
+  const HVX_VectorPair groups = sf_quantise(first, second, /*group*/ 32, /*weight_bits*/ 4, /*shift*/ 16,
+      /*is_half*/ 1);
   to[8] = Q6_V_lo_W(groups);
   to[9] = Q6_V_hi_W(groups);
 }
@@ -241,6 +243,7 @@ static inline void multiply_1x64(float* restrict sums, const uint8_t* a, const H
     int left = 6;
     #pragma nounroll
     do {
+      // The low nibbles give the left side's sum, and whole bytes give that plus 16 times the right side's.
       const TwoWords a0_0 = ((const TwoWords*)a)[0];
       const HVX_Vector w0 = b[0];
       const HVX_Vector nibbles0 = Q6_V_vand_VV(w0, Q6_Vb_vsplat_R(0xf));
@@ -277,6 +280,7 @@ static inline void multiply_1x64(float* restrict sums, const uint8_t* a, const H
       const HVX_Vector nibbles7 = Q6_V_vand_VV(w7, Q6_Vb_vsplat_R(0xf));
       low0 = Q6_Vw_vrmpyacc_VwVubRb(low0, nibbles7, a0_6 >> 32);
       both0 = Q6_Vw_vrmpyacc_VwVubRb(both0, w7, a0_6 >> 32);
+      // Shifted and added to its start, a sum is a qfloat. The scales and the rest of the step multiply it.
       const HVX_Vector scales0 = b_scales[0];
       const HVX_Vector start0 = Q6_V_vsplat_R(((const Word*)(a + 32))[0]);
       const HVX_Vector rest0 = Q6_V_vsplat_R(((const Word*)(a + 32))[1]);
@@ -306,7 +310,7 @@ void int4_gemv_part(const uint16_t* restrict a, const int8_t* restrict b, const 
   float* gate_sums = (float*)workspace + part * 448;
   float* up_sums = (float*)workspace + part * 448 + 64;
   uint8_t* rounded = (uint8_t*)workspace + part * 1792 + 512;
-  const int end_strip = (part * 2 + 2) / 2;
+  const int end_strip = part + 1;
   Prefetcher b_scales_ahead = {(const uint8_t*)((const HVX_Vector*)b_scales + part * 36), (end_strip - part) * 4608, 0};
   prefetch_until(&b_scales_ahead, 8192);
   Prefetcher b_ahead = {(const uint8_t*)((const HVX_Vector*)b + part * 288), (end_strip - part) * 36864, 0};

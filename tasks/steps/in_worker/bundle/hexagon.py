@@ -46,7 +46,8 @@ def _archive(clang: list[str], listings: Mapping[str, bytes]) -> bytes:
     with TemporaryDirectory(prefix="kernwright-") as scratch:
         for name, listing in listings.items():
             Path(scratch, f"{name}.s").write_bytes(listing)
-            subprocess.run([*clang, "-c", f"{name}.s"], cwd=scratch, check=True)
+            # The assembler would warn of each `.cur` load whose user has been diverted.
+            subprocess.run([*clang, "-Wa,--no-warn", "-c", f"{name}.s"], cwd=scratch, check=True)
         objects = [f"{name}.o" for name in listings]
         subprocess.run([toolchain.zig(), "ar", "--format=gnu", "rcsD", _LIBRARY, *objects], cwd=scratch, check=True)
         return Path(scratch, _LIBRARY).read_bytes()
