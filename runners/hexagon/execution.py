@@ -178,6 +178,7 @@ def _clashes(effect: _Effect, taken: Mask, whole: _Effect) -> Iterator[Finding]:
 
 
 def _replay(runs: Sequence[_Run], setup: CallSetup) -> timing.Totals | None:
+    assert all(run.second.addresses == runs[0].second.addresses for run in runs), "the parts share no L2"
     traces = [run.second.trace for run in runs if run.second.trace]
     placed = zip(setup.regions, runs[0].second.addresses, strict=False)
     near = [(at, region.size) for region, at in placed if region.role == "vtcm" or region is setup.regions[-1]]

@@ -75,6 +75,11 @@ class Qemu:
         finally:
             watchdog.cancel()
 
+    @property
+    def is_alive(self) -> bool:
+        """An interrupt at the terminal also ends the idle processes."""
+        return self._process.poll() is None
+
     def ending(self) -> tuple[int, str]:
         """Return the exit status and the messages of a process that has stopped answering."""
         status = self._process.wait()
@@ -89,13 +94,14 @@ class Qemu:
 
 _idle: list[Qemu] = []
 _lock = Lock()
+os.register_at_fork(after_in_child=_idle.clear)  # The parent still uses them.
 
 
 @contextmanager
 def running(executable: bytes) -> Iterator[Qemu]:
     """Lend a process. It serves again only if the borrower then marks it as reusable."""
     with _lock:
-        qemu = next((each for each in _idle if each.executable == executable), None)
+        qemu = next((each for each in _idle if each.executable == executable and each.is_alive), None)
         if qemu:
             _idle.remove(qemu)
     qemu = qemu or Qemu(executable)
@@ -104,10 +110,12 @@ def running(executable: bytes) -> Iterator[Qemu]:
         yield qemu
     finally:
         with _lock:
-            _idle.extend([qemu] * qemu.is_reusable)
-            spare = _idle.pop(0) if len(_idle) > _MOST_IDLE else None if qemu.is_reusable else qemu
-        if spare:
-            spare.close()
+            if qemu.is_reusable:
+                _idle.append(qemu)
+            else:
+                qemu.close()
+            if len(_idle) > _MOST_IDLE:
+                _idle.pop(0).close()
 
 
 @atexit.register

@@ -13,6 +13,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import IO, Any, cast
 
+_ENDING_SECONDS = 5
 _ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 """Libraries in a worker use one thread, since each core has a worker already."""
 
@@ -26,15 +27,16 @@ class Workers:
 
     def __init__(self) -> None:
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
+        self._busy: set[subprocess.Popen[bytes]] = set()
         self._closed = False
 
     def run(self, module: str, arguments: tuple[Any, ...]) -> Any:
         """Call `run` of `module` in a worker. Raise WorkerFailed, an OSError for a full disk, or InterruptedError."""
-        process = self._process()
+        self._busy.add(process := self._process())
         try:
             _send(cast(IO[bytes], process.stdin), (module, arguments))
             answer = pickle.load(cast(IO[bytes], process.stdout))
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError, ValueError):  # The last means that it was closed.
             with suppress(BrokenPipeError), self._processes.pop(threading.get_ident()):
                 pass  # Leaving the block closes the pipes.
             status = process.wait()
@@ -42,13 +44,23 @@ class Workers:
                 raise InterruptedError("interrupted") from None
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             raise WorkerFailed(f"the worker process died ({cause}); the machine may have run out of memory") from None
+        self._busy.remove(process)
         if isinstance(answer, Exception):
             raise answer
         return answer
 
     def close(self) -> None:
+        """An idle worker ends of itself, so that it first ends the emulators that it keeps."""
         self._closed = True
         for process in list(self._processes.values()):
+            if process in self._busy:
+                process.kill()
+            else:
+                with suppress(BrokenPipeError):
+                    cast(IO[bytes], process.stdin).close()
+        for process in list(self._processes.values()):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_ENDING_SECONDS)
             process.kill()
             process.wait()
 

@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import kernwright
 from kernwright.generators.hexagon.builder.definitions import header, needed_by
 from kernwright.runners import hexagon, toolchain
-from kernwright.runners.hexagon import compiler, emulator
+from kernwright.runners.hexagon import compiler, emulator, qemu
 from kernwright.runners.launch import Buffer, Outcome, Program, Unavailable
 from kernwright.targets.hexagon import CHIPS
-from support import make_entry, write_kernel
+from support import load_golden, make_entry, write_kernel
 
 SIZE = 200
 X = np.arange(SIZE, dtype=np.uint8)
@@ -55,6 +56,29 @@ def run(launch):
         return launch(f"{text}void k({PARAMETERS}) {{ {body} }}", buffers, target, 2 if part else 1), out
 
     return run
+
+
+def test_a_process_serves_again_with_the_same_outcome_unless_it_has_died(tmp_path):
+    shapes, dtypes = {"a": [8, 256], "b": [256, 256]}, {"a": "uint8", "b": "int8"}
+    entry = make_entry("matmul", "hexagon-v73", shapes, dtypes, cores=4, memory="vtcm")
+    loaded, given = kernwright.load(folder := write_kernel(entry, tmp_path)), load_golden(entry, folder)["inputs"]()
+
+    def outcome():
+        run = loaded.run(**given)
+        return run.cost, run.time_us, run.findings, run.output.tobytes()
+
+    qemu.close_idle()
+    first, processes = outcome(), set(qemu._idle)
+    assert outcome() == first and set(qemu._idle) == processes and processes
+    for each in processes:
+        each._process.kill()
+        each._process.wait()
+    assert outcome() == first
+
+
+def test_a_kernels_globals_start_afresh_in_each_call(run):
+    outcome, out = run(f"{COPY} out[0] = ++calls;", top="static int calls;")
+    assert [it.severity for it in outcome.findings] == ["warning"] and out[0] == 1
 
 
 def only_finding(outcome):

@@ -47,9 +47,6 @@ def multiply_rows(f: Function, problem: GemmProblem, rows: int, a: Pointer, w: P
     sums = [[f.variable(f"s{row}_{column}", isa.vzero()) for column in columns] for row in range(rows)]
     *inputs, b = f.variables(VECTOR, [*(f"a{row}" for row in range(rows)), "b"])
 
-    # Loads bound one long column. With an accumulating vrmpy, clang schedules those worse from v69 than before it.
-    is_apart = len(columns) == 1 and whole >= 8
-
     def add(nbytes: int, overlap: int = 0) -> None:
         for row, x in enumerate(inputs):
             f.assign(x, load(a + row * problem.row_pitch - overlap, nbytes + overlap))
@@ -57,8 +54,7 @@ def multiply_rows(f: Function, problem: GemmProblem, rows: int, a: Pointer, w: P
             weights = w[column * problem.column_vectors]
             f.assign(b, isa.vlalign(weights, isa.vzero(), overlap) if overlap else weights)
             for cells, x in zip(sums, inputs, strict=True):
-                total, factors = cells[column], ((problem.input_dtype, x), (dtype, b))
-                f.assign(total, isa.vadd_w(total, isa.vrmpy(*factors)) if is_apart else isa.vrmpy_acc(total, *factors))
+                f.assign(cells[column], isa.vrmpy_acc(cells[column], (problem.input_dtype, x), (dtype, b)))
 
     if whole:
         unrolled = a.is_aligned and whole * rows * len(columns) <= _UNROLLED_PRODUCTS

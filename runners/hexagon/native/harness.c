@@ -6,6 +6,7 @@
 #define IN_REGISTERS 6
 #define PAGE 0x10000u
 #define GUARD 0x1000000u
+#define FIRST_BUFFER 0x50000000u
 
 enum { NO_ACCESS = 0, READ = 1, WRITE = 2, EXECUTE = 4, PRIVATE_ANONYMOUS = 0x22 };
 enum { SIGBUS = 7, SIGSEGV = 11, SA_SIGINFO = 4, SA_ONSTACK = 0x08000000 };
@@ -63,7 +64,9 @@ static uint32_t whole_pages(uint32_t bytes) { return (bytes + PAGE - 1) & -PAGE;
 
 static uint32_t receive_buffer(uint32_t i) {
   uint32_t bytes = request.buffer[i].bytes, pages = whole_pages(bytes);
-  reserved[i] = system_call(SYS_MMAP, 0, pages + 2 * GUARD, NO_ACCESS, PRIVATE_ANONYMOUS);
+  // With no hint qemu would move on, and the time model needs every part to see the same addresses.
+  uint32_t hint = i ? reserved[i - 1] + whole_pages(request.buffer[i - 1].bytes) + 2 * GUARD : FIRST_BUFFER;
+  reserved[i] = system_call(SYS_MMAP, hint, pages + 2 * GUARD, NO_ACCESS, PRIVATE_ANONYMOUS);
   if (reserved[i] > -PAGE) __kernwright_end(NO_MEMORY, 0);
   uint32_t start = reserved[i] + GUARD;
   uint32_t address = request.against_upper_guard ? start + pages - bytes : start;
