@@ -16,6 +16,7 @@ from kernwright.targets.layouts.base import Layout, Plain
 from kernwright.targets.layouts.hexagon import NHWC
 
 MOST_WORKSPACE = 1 << 30
+_ONLY_IN_BYTES = ("conv2d", "conv_transpose2d", "pool2d")
 _PACKED_TYPES = "KERNWRIGHT_PACKED_TYPES"
 
 
@@ -42,6 +43,8 @@ class HexagonGenerator(Generator[Plan]):
 
     def __init__(self, entry: Entry) -> None:
         super().__init__(entry)
+        if self.operator.family in _ONLY_IN_BYTES:
+            self.dtype_advice = "On Hexagon, convolutions and pools take 8-bit inputs, so quantise them."
         if (total := sum(tensor.nbytes for tensor in entry.tensors)) >= ADDRESSABLE_BYTES:
             message = f"the tensors take {total:,} bytes together; with 32-bit addresses they must stay under 2 GiB"
             raise Refusal(("shapes",), message)

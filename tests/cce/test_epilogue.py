@@ -185,10 +185,8 @@ def test_a_faulty_epilogue_is_refused(changes, epilogue, message):
 
 def test_what_a_chip_cannot_do_is_refused():
     shapes, dtypes = {"a": [4, 32], "b": [32, 16], "scale": [1]}, {"a": "int8", "b": "int8", "out": "float32"}
-    with pytest.raises(Refusal, match="hexagon-v73 has no epilogues"):
-        make_entry("matmul", "hexagon-v73", shapes, dtypes, epilogue="gelu(acc)")
-    with pytest.raises(Refusal, match="hexagon-v73 requantises only to 8 bits"):
-        make_entry("matmul", "hexagon-v73", shapes, dtypes)
+    with pytest.raises(Refusal, match="v66 has no vector float, which starts at v68; requantise to 8 bits"):
+        make_entry("matmul", "hexagon-v66", shapes, dtypes, epilogue="gelu(acc)")
     with pytest.raises(Refusal, match="b must be native"):
         make_entry("matmul", "ascend910", shapes, dtypes, input_zero_point=3, layouts={"b": "plain"})
     with pytest.raises(Refusal, match="all of the result's rows and columns"):

@@ -184,5 +184,5 @@ def test_the_limit_is_that_of_the_multipliers_or_of_the_loads():
 
 
 def test_floats_are_refused_with_the_reason():
-    with pytest.raises(Refusal, match="the norms compute in floats"):
+    with pytest.raises(Refusal, match="v66 has no vector float"):
         matmul(4, 4, 4, "float16")

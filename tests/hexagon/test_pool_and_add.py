@@ -95,7 +95,7 @@ def test_a_padded_mean_rescales():
 def test_pooling_that_cannot_be_built_is_refused():
     image = {"x": [1, 4, 8, 8]}
     assert "would leave a window of 2 empty" in refusal_of("pool2d", V66, image, "uint8", window=2, pad=2)
-    assert "the norms compute in floats" in refusal_of("pool2d", V66, image, "float16", window=2)
+    assert "pools take 8-bit inputs" in refusal_of("pool2d", V66, image, "float16", window=2)
     assert "x_scale needs `kind: avg`" in refusal_of("pool2d", V66, image, "uint8", window=2, x_scale=2)
     long = {"kind": "avg", "window": [1, 3000], "out_scale": 2}
     assert "at most 2,048 rows" in refusal_of("pool2d", V66, {"x": [1, 1, 1, 3000]}, "uint8", **long)
