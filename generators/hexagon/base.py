@@ -30,6 +30,11 @@ def too_much_workspace(nbytes: int) -> Refusal:
     return Refusal(("shapes",), f"its workspace would take {nbytes:,} bytes, and the limit is 1 GiB; {advice}")
 
 
+def refuse_too_much_workspace(kernel: Kernel) -> None:
+    if (nbytes := kernel.bytes_in("workspace")) > MOST_WORKSPACE:
+        raise too_much_workspace(nbytes)
+
+
 def float_rows(target: str, *rows: DtypeRow) -> Sequence[DtypeRow]:
     """Return rows of dtypes that need HVX float, if the target may have that."""
     return () if CHIPS[target].float_refusal else rows

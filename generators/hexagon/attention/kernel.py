@@ -17,7 +17,7 @@ from kernwright.generators.hexagon.builder.values import maximum
 from kernwright.generators.hexagon.float_gemm import packing
 from kernwright.generators.hexagon.float_gemm.floats import accumulate, sides_of, unrolling
 from kernwright.generators.hexagon.float_gemm.microkernel import store_sums, zeroed_sums
-from kernwright.generators.hexagon.formula.elements import Elements, each_step
+from kernwright.generators.hexagon.formula.elements import IN_ORDER, each_step
 from kernwright.generators.hexagon.prefetching import fetch_rows_now
 from kernwright.operators.attention import Heads, Problem
 from kernwright.operators.spec.entry import Entry
@@ -146,7 +146,7 @@ class AttentionKernel:
                 [qfloat.qf_product(total, self._inverses[row]) for total in sums],
                 self._row_of(it.out, tile, row),
             )
-            Elements(by_parity=False).store_qfloat(k, to + column, results, self._entry.out.dtype, width)
+            IN_ORDER.store_qfloat(k, to + column, results, self._entry.out.dtype, width)
 
     def _product(self, name: str, purpose: str, pitch: int, sums_pitch: int, columns: int) -> Function:
         f = Function(name, purpose, noinline=True)

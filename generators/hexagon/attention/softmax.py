@@ -12,13 +12,12 @@ from kernwright.generators.hexagon.builder import VECTOR, Function, Pointer, Val
 from kernwright.generators.hexagon.builder.function import NO_UNROLL
 from kernwright.generators.hexagon.builder.values import integer_table
 from kernwright.generators.hexagon.formula import functions, reductions
-from kernwright.generators.hexagon.formula.elements import Elements
+from kernwright.generators.hexagon.formula.elements import IN_ORDER
 from kernwright.generators.hexagon.formula.grid import STEP
 from kernwright.generators.hexagon.helpers import load, store
 from kernwright.operators.spec.entry import Entry
 from kernwright.targets.layouts.hexagon import LANES
 
-_IN_ORDER = Elements(by_parity=False)
 _HIDDEN = qfloat.splat(-math.inf)
 _PEAK, _TOTAL = (apply(op, Graph().input("x", "float32")) for op in ("amax", "sum"))
 
@@ -54,7 +53,7 @@ class RowSoftmax:
                 f.assign(total, qfloat.qf_add_sf(total, power))
             if entry["q"].dtype == "float16":
                 powers = [qfloat.qf_sum(power, isa.vzero()) for power in powers]
-            _IN_ORDER.store(f, weights + key, powers, entry["q"].dtype, LANES * len(powers), is_exact=False)
+            IN_ORDER.store(f, weights + key, powers, entry["q"].dtype, LANES * len(powers), is_exact=False)
         reductions.across_lanes(f, _TOTAL, [total])
         f.assign(total, qfloat.qf_to_sf(total))
         f.returns(isa.vand_predicate(qfloat.greater(total, qfloat.splat(0.5)), qfloat.divide(qfloat.splat(1), total)))
@@ -63,7 +62,7 @@ class RowSoftmax:
         """Scale, cap and mask one step of the scores in place. The mask has only `count` values there."""
         f, attrs = self.function, self._entry.attrs
         dtype = self._entry["mask"].dtype if self._mask else ""
-        masks = _IN_ORDER.load(f, "added", self._mask + key, dtype, count) if self._mask else []
+        masks = IN_ORDER.load(f, "added", self._mask + key, dtype, count) if self._mask else []
         lanes = f.constant("lanes", load(integer_table("lane_numbers", range(LANES), "int32_t", is_aligned=True)))
         for half in range(ceil_div(self._width, LANES)):
             start = key + half * LANES

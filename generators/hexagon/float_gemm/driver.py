@@ -9,7 +9,7 @@ from math import prod
 from kernwright.generators.common.index import Int, bounded, broadcast_place, ceil_div, grouped, round_up, unravel
 from kernwright.generators.common.text import counted
 from kernwright.generators.generator import DtypeRow
-from kernwright.generators.hexagon.base import MOST_WORKSPACE, HexagonGenerator, too_much_workspace
+from kernwright.generators.hexagon.base import MOST_WORKSPACE, HexagonGenerator, refuse_too_much_workspace
 from kernwright.generators.hexagon.builder import Kernel, Pointer, Span, Split, minimum, vectors
 from kernwright.generators.hexagon.builder.function import NO_UNROLL
 from kernwright.generators.hexagon.float_gemm import epilogue
@@ -92,8 +92,7 @@ class FloatMatmul(HexagonGenerator[FloatGemmTiling]):
         refuse_reserved_names(further_operands(self.entry.tensors))
         tilings = sorted(dict.fromkeys(self._tilings()), key=self._cycles)
         kernel = self.build(tilings[0])
-        if kernel.bytes_in("workspace") > MOST_WORKSPACE:
-            raise too_much_workspace(kernel.bytes_in("workspace"))
+        refuse_too_much_workspace(kernel)
         if (nbytes := kernel.bytes_in("vtcm") // kernel.parts * self.cores) > self.chip.vtcm_bytes:
             message = f"its strips take {nbytes:,} bytes of VTCM, and {self.entry.target} has {self.chip.vtcm_bytes:,}"
             raise Refusal(("attrs", "memory"), f"{message}; use fewer cores, or `memory: ddr`")

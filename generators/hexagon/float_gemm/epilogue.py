@@ -7,7 +7,7 @@ from kernwright.generators.common.formula.translation import translated
 from kernwright.generators.common.index import Int, broadcast_place, high, unravel
 from kernwright.generators.hexagon.builder import Kernel, Pointer
 from kernwright.generators.hexagon.builder.function import NO_UNROLL
-from kernwright.generators.hexagon.formula.elements import Elements
+from kernwright.generators.hexagon.formula.elements import IN_ORDER
 from kernwright.generators.hexagon.formula.lowering import packets
 from kernwright.generators.hexagon.formula.steps import Step, StepWriter
 from kernwright.generators.hexagon.prefetching import fetch_rows_now
@@ -44,7 +44,7 @@ class Epilogue:
         self._shapes = {it.name: _as_matrices(entry, it.shape) for it in (*operands_of(entry), entry.out)}
         *self._rows, self._columns = self._shapes["out"]
         in_lanes = [*sum_names(entry.attrs), *(it for it, shape in self._shapes.items() if shape[-1] == self._columns)]
-        self._writer = StepWriter(kernel, self._root, Elements(by_parity=False), in_lanes, self._root.needed())
+        self._writer = StepWriter(kernel, self._root, IN_ORDER, in_lanes, self._root.needed())
 
     def write(self, sums: Mapping[str, Pointer], first_row: Int, rows: Int, strip: Int) -> None:
         """Finish some rows of a strip. Rows are counted through all of the result's matrices."""

@@ -129,3 +129,7 @@ def _converted(f: Function, values: Sequence[Value], dtype: str) -> Sequence[Val
 def _to_nearest_bfloat(x: Value) -> Value:
     odd = isa.vand(isa.vlsr_w(x, 16), isa.vsplat_w(1))
     return isa.vadd_w(isa.vadd_w(x, odd), isa.vsplat_w(hexadecimal(0x7FFF)))
+
+
+IN_ORDER = Elements(by_parity=False)
+"""Loads and stores for vectors whose lanes hold neighbouring elements."""

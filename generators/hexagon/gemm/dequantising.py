@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from kernwright.generators.generator import Generator
-from kernwright.generators.hexagon.base import MOST_WORKSPACE, HexagonGenerator, too_much_workspace
+from kernwright.generators.hexagon.base import HexagonGenerator, refuse_too_much_workspace
 from kernwright.generators.hexagon.builder import Kernel, vectors
 from kernwright.generators.hexagon.float_gemm import epilogue
 from kernwright.generators.hexagon.formula.base import FormulaGenerator, refuse_reserved_names
@@ -57,8 +57,7 @@ class Dequantising(HexagonGenerator[Any]):
         plans = self._product.plans()
         kernel = self.build(plans[0])
         refuse_reserved_names(further_operands(self.entry.tensors), kernel.defined_names())
-        if kernel.bytes_in("workspace") > MOST_WORKSPACE:
-            raise too_much_workspace(kernel.bytes_in("workspace"))
+        refuse_too_much_workspace(kernel)
         return plans
 
     def write(self, kernel: Kernel, plan: Any) -> None:

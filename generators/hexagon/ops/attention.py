@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kernwright.generators.common.index import ceil_div
 from kernwright.generators.common.text import counted
 from kernwright.generators.hexagon.attention.kernel import AttentionKernel
-from kernwright.generators.hexagon.base import MOST_WORKSPACE, FloatGenerator, too_much_workspace
+from kernwright.generators.hexagon.base import FloatGenerator, refuse_too_much_workspace
 from kernwright.generators.hexagon.builder import Kernel, Split, vectors
 from kernwright.generators.hexagon.float_gemm.floats import MOST_ROWS
 from kernwright.operators.attention import Problem
@@ -42,8 +42,7 @@ class Attention(FloatGenerator[AttentionTiling]):
             return Split.among(self.cores, it.batch * it.kv_heads * ceil_div(rows, height)).share * (height + 1)
 
         tilings = [AttentionTiling(height) for height in sorted(range(min(rows, MOST_ROWS), 0, -1), key=work)]
-        if (nbytes := self.build(tilings[0]).bytes_in("workspace")) > MOST_WORKSPACE:
-            raise too_much_workspace(nbytes)
+        refuse_too_much_workspace(self.build(tilings[0]))
         return tilings
 
     def write(self, kernel: Kernel, plan: AttentionTiling) -> None:

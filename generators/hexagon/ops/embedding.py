@@ -11,7 +11,7 @@ from kernwright.generators.hexagon.builder.function import NO_UNROLL
 from kernwright.generators.hexagon.builder.values import binary, hexadecimal
 from kernwright.generators.hexagon.float_gemm.groups import layouts_of
 from kernwright.generators.hexagon.formula import functions
-from kernwright.generators.hexagon.formula.elements import Elements, each_step
+from kernwright.generators.hexagon.formula.elements import IN_ORDER, each_step
 from kernwright.generators.hexagon.formula.grid import STEP
 from kernwright.generators.hexagon.prefetching import fetch_now
 from kernwright.operators.spec.block_weights import DTYPES
@@ -22,7 +22,6 @@ from kernwright.targets.layouts.base import Layout
 from kernwright.targets.layouts.hexagon import LANES, WORD_BYTES
 from kernwright.targets.layouts.hexagon_floats import STRIP, FloatStrips, GroupStrips
 
-_IN_ORDER = Elements(by_parity=False)
 _PACKED = ("float16", "float32")
 
 
@@ -65,7 +64,7 @@ class Embedding(FloatGenerator[OnlyPlan]):
                     kernel,
                     "k",
                     k,
-                    lambda at, n: _IN_ORDER.store(kernel, row + at, zeros, self.entry.out.dtype, n, True),
+                    lambda at, n: IN_ORDER.store(kernel, row + at, zeros, self.entry.out.dtype, n, True),
                 )
 
     def _gathered(self, k: Kernel, name: str, column: Int) -> Pointer:
@@ -88,24 +87,24 @@ class Embedding(FloatGenerator[OnlyPlan]):
     def _convert(self, k: Kernel, row: Pointer, columns: dict[str, Pointer], at: Int, count: int) -> None:
         table, dtype = self._layouts["table"], self.entry.out.dtype
         if not isinstance(table, GroupStrips):
-            values = _IN_ORDER.load(k, "values", columns["table"] + at, table.dtype, count)
-            _IN_ORDER.store(k, row + at, values, dtype, count, is_exact=True)
+            values = IN_ORDER.load(k, "values", columns["table"] + at, table.dtype, count)
+            IN_ORDER.store(k, row + at, values, dtype, count, is_exact=True)
             return
 
         def of_groups(name: str, half: int) -> Value:
             first = columns[name] + (at + half * LANES) // table.group
-            splats = [_IN_ORDER.splat(first + i, self.entry[name].dtype) for i in range(ceil_div(LANES, table.group))]
+            splats = [IN_ORDER.splat(first + i, self.entry[name].dtype) for i in range(ceil_div(LANES, table.group))]
             return isa.vmux(isa.vsetq(WORD_BYTES * table.group), *splats) if splats[1:] else splats[0]
 
         middle, products = isa.vsplat_w(8 if table.dtype == "int4" else 128), []
-        for half, stored in enumerate(_IN_ORDER.load(k, "stored", columns["table"] + at, "uint8", count)):
+        for half, stored in enumerate(IN_ORDER.load(k, "stored", columns["table"] + at, "uint8", count)):
             value = k.constant(
                 f"value{half}", functions.to_float(k.constant(f"whole{half}", isa.vsub_w(stored, middle)))
             )
             if "table_zero_points" in columns:
                 value = qfloat.sub(value, of_groups("table_zero_points", half))
             products.append(k.constant(f"scaled{half}", qfloat.qf_product(value, of_groups("table_scales", half))))
-        _IN_ORDER.store_qfloat(k, row + at, products, dtype, count)
+        IN_ORDER.store_qfloat(k, row + at, products, dtype, count)
 
 
 GENERATOR = Embedding

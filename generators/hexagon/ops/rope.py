@@ -9,7 +9,7 @@ from kernwright.generators.hexagon import helpers, isa, positions, qfloat
 from kernwright.generators.hexagon.base import FloatGenerator, OnlyPlan
 from kernwright.generators.hexagon.builder import Kernel, Pointer, Split, Value, vectors
 from kernwright.generators.hexagon.builder.function import NO_UNROLL
-from kernwright.generators.hexagon.formula.elements import Elements, each_step
+from kernwright.generators.hexagon.formula.elements import IN_ORDER, Elements, each_step
 from kernwright.generators.hexagon.formula.grid import STEP
 from kernwright.generators.hexagon.prefetching import LEAD, Prefetcher, fetch_rows_now
 from kernwright.operators.rope import CACHES, Rotation
@@ -115,8 +115,7 @@ class Rope(FloatGenerator[OnlyPlan]):
             source, to = heads.source + head * heads.source_pitch + first, heads.to + head * heads.pitch + first
 
             def convert(at: Int, count: int) -> None:
-                elements = Elements(by_parity=False)
-                elements.store(k, to + at, elements.load(k, "kept", source + at, given, count), wanted, count, True)
+                IN_ORDER.store(k, to + at, IN_ORDER.load(k, "kept", source + at, given, count), wanted, count, True)
 
             if given == wanted:
                 k.do(helpers.copy_bytes(to, source, size * to.itemsize))
